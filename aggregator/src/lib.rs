@@ -1,0 +1,1 @@
+//! Collects flex-offers, bids them as macro offers and delivers schedules.

@@ -1,0 +1,1 @@
+//! Arrowhead's core services: Service Registry, Authorization and Orchestrator.

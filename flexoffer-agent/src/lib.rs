@@ -1,0 +1,1 @@
+//! Turns devices' needs into flex-offers and runs their schedules.

@@ -1,0 +1,1 @@
+//! Clears macro offers against prices and grid limits.

@@ -1,0 +1,1 @@
+//! The schema of each vme service, and its database.

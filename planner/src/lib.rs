@@ -1,0 +1,1 @@
+//! Plans, bounds, aggregates and splits flex-offers under prices and grid limits.

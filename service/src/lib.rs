@@ -1,0 +1,1 @@
+//! What every vme service needs: callers, errors, the clock, and calling another service.

@@ -1,0 +1,1 @@
+//! HTTP over XMPP (XEP-0332) for tower services and clients.

@@ -1,0 +1,1 @@
+//! An embeddable XMPP server that authenticates and routes.
