@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Energy, Fault, Offer, ReadError, Schedule, Slot, Time,
     error::require,
-    lenient::{self, Count, Name, Number, Object},
+    json::lenient::{self, Count, Name, Number, Object},
 };
 
 /// A line of a schedule file, and an item of a service's reply.

@@ -3,16 +3,22 @@
 mod answer;
 mod error;
 mod grid;
-mod lenient;
+mod json;
+
 pub mod limits;
 mod offer;
+mod offer_file;
 mod prices;
+mod sessions;
+mod table;
 mod text;
 mod units;
 
 pub use answer::{Answer, State, WireSchedule, WireSlice};
 pub use error::{Fault, ReadError, Rejection};
 pub use grid::{Conditions, Grid, Load, Location};
+pub use json::Parsed;
 pub use offer::{Bounds, DependencyRow, Efficiency, Notation, Offer, PriceTerm, Schedule, Sign, Slice, Unit};
+pub use offer_file::{read_offers, read_offers_with, split_offers};
 pub use prices::Prices;
 pub use units::{Energy, Power, Price, Slot, Time};

@@ -24,13 +24,17 @@ pub(crate) fn parse_time(text: &str) -> Result<Time, String> {
         .or_else(|| text.parse::<DateTime<FixedOffset>>().ok())
         .or_else(|| LOOSER.iter().find_map(|layout| DateTime::parse_from_str(text, layout).ok()));
     match parsed.map(|time| time.to_utc()) {
-        Some(time) if YEARS.contains(&time.year()) => Ok(time),
+        Some(time) if within_years(&time) => Ok(time),
         Some(_) => Err(format!("{} is not within the years {YEARS:?}", quoted(text))),
         None if lacks_zone(text) => {
             Err(format!("{} has no time zone; add Z or an offset such as +01:00", quoted(text)))
         }
         None => Err(format!("{} is not a time such as 2027-01-05T12:00:00Z", quoted(text))),
     }
+}
+
+pub(crate) fn within_years(time: &Time) -> bool {
+    YEARS.contains(&time.year())
 }
 
 fn lacks_zone(text: &str) -> bool {
@@ -45,4 +49,10 @@ pub(crate) fn quoted(text: &str) -> String {
         Some((end, _)) => format!("{:?}…", &text[..end]),
         None => format!("{text:?}"),
     }
+}
+
+/// A library's message, which may quote any amount of input, cut to a line.
+pub(crate) fn shortened(message: &str) -> String {
+    let kept = &message[..message.floor_char_boundary(240)];
+    kept.replace(char::is_control, " ") + if kept.len() < message.len() { "…" } else { "" }
 }

@@ -1,6 +1,7 @@
 //! The grid: a tree of locations, each with its base load, limits and fees over time.
 
 mod load;
+mod read;
 mod steps;
 mod tree;
 

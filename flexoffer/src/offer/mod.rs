@@ -1,10 +1,10 @@
 //! A flex-offer: a window in which to start, and bounds on the energy of each slice.
 
 mod notation;
-mod reach;
+pub(crate) mod reach;
 mod schedule;
 mod unmanaged;
-mod validate;
+pub(crate) mod validate;
 
 use std::ops::Range;
 

@@ -1,17 +1,16 @@
 //! The limits on an offer, and whether any schedule can meet it.
 
-use chrono::Datelike;
-
 use crate::{
     Bounds, Energy, Offer, Rejection, Sign, Slot,
     error::{figure, require, stamp},
     limits::{MAX_DAYS, MAX_KWH, MAX_NAME_BYTES, MAX_PLACEMENTS, MAX_PRICE, MAX_ROWS_PER_SLICE, MAX_SLICES, YEARS},
+    text::within_years,
 };
 
 /// Whether an offer can be met is judged within this many kWh.
 pub(crate) const TOLERANCE: f64 = 1e-6;
 pub(crate) const PROFILE: &str = "flexOfferProfileConstraints";
-const ROWS: &str = "DependencyEnergyConstraintList";
+pub(crate) const ROWS: &str = "DependencyEnergyConstraintList";
 
 /// The bounds on running totals that the JSON gives for the whole offer. All others come from dependency rows.
 #[derive(Debug, Clone, Copy)]
@@ -43,9 +42,9 @@ impl Offer {
     }
 
     pub(crate) fn totals(&self) -> Totals {
-        let each = self.slices.iter().map(|slice| slice.total);
+        let mut each = self.slices.iter().map(|slice| slice.total);
         let running = each.clone().reduce(Bounds::hull).filter(|_| self.slices.len() > 1);
-        Totals { running: running.unwrap_or(Bounds::FREE), last: each.last().unwrap_or(Bounds::FREE) }
+        Totals { running: running.unwrap_or(Bounds::FREE), last: each.next_back().unwrap_or(Bounds::FREE) }
     }
 
     pub(crate) fn validate_lengths(&self) -> Result<(), Rejection> {
@@ -75,7 +74,7 @@ impl Offer {
         for (field, time) in
             [("startAfterTime", earliest), ("startBeforeTime", latest), ("assignmentBeforeTime", deadline)]
         {
-            require!(YEARS.contains(&time.year()), Rejection, "{field} is not within the years {YEARS:?}");
+            require!(within_years(&time), Rejection, "{field} is not within the years {YEARS:?}");
         }
         require!(
             earliest <= latest,

@@ -1,5 +1,9 @@
 //! Market prices per slot, and estimates for the slots that have none.
 
+mod entsoe;
+mod plain;
+mod read;
+
 use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize};

@@ -160,13 +160,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-        read_object(map)
+        T::deserialize(KnownKeys { map, fields: &[] })
     }
-}
-
-/// Reads a map as [`Object`] does.
-pub(crate) fn read_object<'de, T: Deserialize<'de>, A: MapAccess<'de>>(map: A) -> Result<T, A::Error> {
-    T::deserialize(KnownKeys { map, fields: &[] })
 }
 
 /// Shows a struct only the keys that it knows, spelled as it spells them.

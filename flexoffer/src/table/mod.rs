@@ -1,0 +1,170 @@
+//! Tables as people and spreadsheets save them: any common separator, a title above the header, empty rows, and
+//! columns in any order or letter case.
+
+mod lengths;
+mod number;
+
+use std::cell::OnceCell;
+
+use csv::StringRecord;
+
+pub(crate) use self::lengths::row_lengths;
+use crate::{
+    ReadError, Time,
+    text::{parse_time, quoted},
+};
+
+/// How many rows may stand above the header.
+const TITLE_ROWS: usize = 20;
+
+pub(crate) struct Table<'a> {
+    text: &'a str,
+    separator: u8,
+    /// In lower case, with `_` between words.
+    columns: Vec<String>,
+    pub header_line: u64,
+    /// Looked for only once a number needs it.
+    decimal_mark: OnceCell<Option<char>>,
+}
+
+impl<'a> Table<'a> {
+    /// Takes as the header the first row that has all these columns.
+    pub fn with_columns(text: &'a str, required: &[&str]) -> Result<Self, ReadError> {
+        let mut closest: Option<(usize, Self)> = None;
+        for separator in *b",;\t" {
+            let mut records = Records::new(text, separator);
+            for _ in 0..=TITLE_ROWS {
+                let Some(header_line) = records.advance()? else { break };
+                let columns = records.cells.iter().map(|name| name.trim().to_lowercase().replace([' ', '-'], "_"));
+                let table =
+                    Self { text, separator, columns: columns.collect(), header_line, decimal_mark: OnceCell::new() };
+                let found = required.iter().filter(|column| table.has(column)).count();
+                if found == required.len() {
+                    return Ok(table);
+                }
+                if closest.as_ref().is_none_or(|(most, _)| found > *most) {
+                    closest = Some((found, table));
+                }
+            }
+        }
+        let (_, table) = closest.ok_or_else(|| ReadError::new("the file is empty"))?;
+        let missing: Vec<_> = required.iter().copied().filter(|column| !table.has(column)).collect();
+        let message =
+            format!("the header needs {}, but it is {}", missing.join(" and "), quoted(&table.columns.join(",")));
+        Err(ReadError::at(table.header_line, message))
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    pub fn has(&self, column: &str) -> bool {
+        self.columns().any(|name| name == column)
+    }
+
+    /// Visits the rows below the header that are not empty. An error gets the row's line.
+    pub fn for_each_row(&self, mut visit: impl FnMut(&Row) -> Result<(), String>) -> Result<(), ReadError> {
+        let mut names: Vec<_> = self.columns().collect();
+        names.sort_unstable();
+        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(ReadError::at(self.header_line, format!("the column {} is there twice", quoted(pair[0]))));
+        }
+        let mut records = Records::new(self.text, self.separator);
+        while let Some(line) = records.advance()? {
+            if line <= self.header_line {
+                continue;
+            }
+            if records.cells.iter().skip(self.columns.len()).any(|cell| !cell.trim().is_empty()) {
+                let message =
+                    "the row has more cells than the header; with decimal commas, separate cells by semicolons";
+                return Err(ReadError::at(line, message));
+            }
+            visit(&Row { table: self, cells: &records.cells, line }).map_err(|problem| ReadError::at(line, problem))?;
+        }
+        Ok(())
+    }
+
+    /// The mark that the table's unambiguous numbers agree on.
+    fn decimal_mark(&self) -> Option<char> {
+        *self.decimal_mark.get_or_init(|| {
+            let (mut records, mut agreed) = (Records::new(self.text, self.separator), None);
+            while let Ok(Some(line)) = records.advance() {
+                for mark in records.cells.iter().filter(|_| line > self.header_line).filter_map(number::evident_mark) {
+                    if *agreed.get_or_insert(mark) != mark {
+                        return None;
+                    }
+                }
+            }
+            agreed
+        })
+    }
+}
+
+pub(crate) struct Row<'a> {
+    table: &'a Table<'a>,
+    cells: &'a StringRecord,
+    pub line: u64,
+}
+
+impl Row<'_> {
+    /// Empty if the table has no such column.
+    pub fn text(&self, column: &str) -> Result<&str, String> {
+        let Some(index) = self.table.columns.iter().position(|name| name == column) else { return Ok("") };
+        self.cells.get(index).map(str::trim).ok_or_else(|| format!("the row ends before the column {column}"))
+    }
+
+    pub fn time(&self, column: &str) -> Result<Option<Time>, String> {
+        self.parse(column, parse_time)
+    }
+
+    pub fn number(&self, column: &str) -> Result<Option<f64>, String> {
+        let usual_mark = if self.table.separator == b';' { ',' } else { '.' };
+        self.parse(column, |cell| number::parse(cell, usual_mark, || self.table.decimal_mark()))
+    }
+
+    pub fn required<T>(&self, column: &str, read: fn(&Self, &str) -> Result<Option<T>, String>) -> Result<T, String> {
+        read(self, column)?.ok_or_else(|| format!("{column} is empty"))
+    }
+
+    fn parse<T>(&self, column: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
+        match self.text(column)? {
+            "" => Ok(None),
+            cell => parse(cell).map(Some).map_err(|problem| format!("{column}: {problem}")),
+        }
+    }
+}
+
+/// The rows that are not empty, with their true line numbers. Those of the `csv` crate lag after CRLF or an empty line.
+struct Records<'a> {
+    text: &'a [u8],
+    reader: csv::Reader<&'a [u8]>,
+    cells: StringRecord,
+    /// A byte's offset, and its line.
+    counted: (usize, u64),
+}
+
+impl<'a> Records<'a> {
+    fn new(text: &'a str, separator: u8) -> Self {
+        let text = text.as_bytes();
+        let reader = csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text);
+        Self { text, reader, cells: StringRecord::new(), counted: (0, 1) }
+    }
+
+    /// Reads the next row into `cells`, and gives its line.
+    fn advance(&mut self) -> Result<Option<u64>, ReadError> {
+        loop {
+            let mut start = self.reader.position().byte() as usize;
+            if !self.reader.read_record(&mut self.cells).map_err(ReadError::new)? {
+                return Ok(None);
+            }
+            start += self.text[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+            let (from, line) = self.counted;
+            let ends_line = |pair: &&[u8]| pair[0] == b'\n' || (pair[0] == b'\r' && pair[1] != b'\n');
+            let passed = &self.text[from..self.text.len().min(start + 1)];
+            self.counted = (start, line + passed.windows(2).filter(ends_line).count() as u64);
+            if !self.cells.as_slice().trim().is_empty() {
+                return Ok(Some(self.counted.1));
+            }
+        }
+    }
+}
