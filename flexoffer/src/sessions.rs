@@ -14,6 +14,7 @@ pub(crate) fn read<T>(text: &str, convert: impl Fn(Parsed) -> T) -> Result<Vec<T
     let table = Table::with_columns(text, &["arrival", "departure", "energy_kwh", "power_kw"]).map_err(|error| {
         ReadError { message: format!("neither JSON nor charging sessions: {}", error.message), ..error }
     })?;
+    table.refuse_misspelling("location", "location", &[])?;
     let mut offers = Vec::new();
     table.for_each_row(|row| {
         let id = row.text("id").unwrap_or_default();

@@ -2,7 +2,11 @@
 
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate};
 
-use crate::{ReadError, Time, limits::YEARS};
+use crate::{
+    ReadError, Time,
+    error::require,
+    limits::{MAX_NAME_BYTES, YEARS},
+};
 
 /// A file's text, without its byte-order mark.
 pub(crate) fn decode(file: &[u8]) -> Result<&str, ReadError> {
@@ -23,9 +27,10 @@ pub(crate) fn parse_time(text: &str) -> Result<Time, String> {
     let parsed = (DateTime::parse_from_rfc3339(text).ok())
         .or_else(|| text.parse::<DateTime<FixedOffset>>().ok())
         .or_else(|| LOOSER.iter().find_map(|layout| DateTime::parse_from_str(text, layout).ok()));
-    match parsed.map(|time| time.to_utc()) {
-        Some(time) if within_years(&time) => Ok(time),
-        Some(_) => Err(format!("{} is not within the years {YEARS:?}", quoted(text))),
+    // Going through nanoseconds turns a leap second into an ordinary one.
+    match parsed.map(|time| time.timestamp_nanos_opt().map(Time::from_timestamp_nanos)) {
+        Some(Some(time)) if within_years(&time) => Ok(time),
+        Some(_) => Err(outside_years(&quoted(text))),
         None if lacks_zone(text) => {
             Err(format!("{} has no time zone; add Z or an offset such as +01:00", quoted(text)))
         }
@@ -37,10 +42,22 @@ pub(crate) fn within_years(time: &Time) -> bool {
     YEARS.contains(&time.year())
 }
 
+pub(crate) fn outside_years(what: &str) -> String {
+    format!("{what} is not in the years {} to {}", YEARS.start, YEARS.end - 1)
+}
+
 fn lacks_zone(text: &str) -> bool {
     NaiveDate::parse_and_remainder(text, "%F").is_ok_and(|(_, clock)| {
         clock.trim_start_matches(['T', ' ']).chars().all(|letter| letter.is_ascii_digit() || ":.".contains(letter))
     })
+}
+
+/// An id or a location's name must be fit for a stanza, a header and a database.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+    require!(name.len() <= MAX_NAME_BYTES, String::from, "{what} is longer than {MAX_NAME_BYTES} bytes");
+    let unfit = |letter: char| letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}');
+    require!(!name.contains(unfit), String::from, "{what} holds a control character");
+    Ok(())
 }
 
 /// Users' text for a message: escaped, and cut if it is long.

@@ -41,7 +41,7 @@ impl Grid {
             return read_naming_field(text);
         }
         let table = Table::with_columns(text, &["location"])?;
-        check_columns(&table).map_err(|problem| ReadError::at(table.header_line, problem))?;
+        check_columns(&table)?;
         let (mut locations, mut indices) = (Vec::new(), HashMap::new());
         table.for_each_row(|row| {
             let name = row.text("location")?;
@@ -60,18 +60,12 @@ impl Grid {
     }
 }
 
-/// Columns may be left out and others added, but not both where the one may be a misspelling of the other.
-fn check_columns(table: &Table) -> Result<(), String> {
-    let quantities = QUANTITIES.map(|(column, ..)| column);
-    let known = |name: &&str| quantities.contains(name) || ["start", "end", "location", "parent"].contains(name);
-    let any_name = ["start", "base_kw", "import_limit_kw", "export_limit_kw"].map(|column| (column, ""));
-    let like = [("parent", "parent"), ("import_fee", "fee"), ("export_fee", "fee")];
-    for (column, hint) in any_name.into_iter().chain(like).filter(|(column, _)| !table.has(column)) {
-        if let Some(other) = table.columns().find(|name| !known(name) && name.contains(hint)) {
-            return Err(format!("there is no column {column}, but an unknown one, {}", quoted(other)));
-        }
-    }
-    Ok(())
+/// Any unknown column may be a misspelled main one. For an optional column, it takes a resemblance.
+fn check_columns(table: &Table) -> Result<(), ReadError> {
+    let known = [&QUANTITIES.map(|(column, ..)| column)[..], &["start", "end", "location", "parent"]].concat();
+    let main = ["start", "base_kw", "import_limit_kw", "export_limit_kw"].map(|column| (column, ""));
+    let optional = [("parent", "parent"), ("import_fee", "fee"), ("export_fee", "fee")];
+    main.into_iter().chain(optional).try_for_each(|(column, hint)| table.refuse_misspelling(column, hint, &known))
 }
 
 impl Rows {

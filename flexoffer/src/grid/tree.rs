@@ -8,8 +8,8 @@ use super::{Grid, Location, Series, Steps};
 use crate::{
     ReadError,
     error::{figure, require},
-    limits::{MAX_KW, MAX_NAME_BYTES, MAX_PRICE},
-    text::quoted,
+    limits::{MAX_KW, MAX_PRICE},
+    text::{check_name, quoted},
 };
 
 /// For each of a location's [`Series`]: its column in the grid file, and its least and greatest value.
@@ -47,8 +47,7 @@ impl Branch {
     }
 
     fn check(&self) -> Result<(), String> {
-        require!(self.name.len() <= MAX_NAME_BYTES, String::from, "the name is longer than {MAX_NAME_BYTES} bytes");
-        require!(!self.name.contains(char::is_control), String::from, "the name holds a control character");
+        check_name("the name", &self.name)?;
         require!(!self.name.is_empty() || self.parent.is_empty(), String::from, "the whole grid has no parent");
         let mut values = self.series.iter().enumerate().flat_map(|(at, steps)| steps.values().map(move |v| (at, v)));
         values.try_for_each(|(quantity, value)| check_range(quantity, value).map(drop))

@@ -12,12 +12,11 @@ use super::{
 use crate::{
     Bounds, DependencyRow, Efficiency, Energy, Notation, Offer, PriceTerm, Rejection, Slice, Time, Unit, WireSchedule,
     error::{require, stamp},
-    limits::YEARS,
     offer::{
         reach::Axis,
         validate::{PROFILE, ROWS, Totals, is_open},
     },
-    text::{parse_time, quoted, within_years},
+    text::{check_name, outside_years, parse_time, quoted, within_years},
 };
 
 #[derive(Deserialize)]
@@ -84,7 +83,10 @@ impl WrittenOffer {
             None => Err(Rejection(format!("{PROFILE} is missing"))),
             Some(profile) if !profile.slices.is_empty() => self.fill(&mut offer, &profile),
             Some(_) if offer.id.is_empty() => Err(Rejection(format!("{PROFILE} is empty, with no id to withdraw"))),
-            Some(_) => return Parsed::Withdrawal { id: offer.id },
+            Some(_) => match check_name("id", &offer.id) {
+                Ok(()) => return Parsed::Withdrawal { id: offer.id },
+                Err(problem) => Err(Rejection(problem)),
+            },
         };
         match filled {
             Ok(()) => Parsed::Offer(offer),
@@ -152,7 +154,7 @@ impl WrittenOffer {
             (None, Some(Count(intervals))) => (Time::from_timestamp(intervals.saturating_mul(seconds), 0))
                 .filter(within_years)
                 .map(Some)
-                .ok_or_else(|| Rejection(format!("{field}Interval {intervals} is not within the years {YEARS:?}"))),
+                .ok_or_else(|| Rejection(outside_years(&format!("{field}Interval {intervals}")))),
             (None, None) => Ok(None),
         };
         let mut earliest = match time("startAfter", &self.start_after_time, self.start_after_interval)? {

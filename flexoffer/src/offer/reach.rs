@@ -18,7 +18,7 @@ impl Offer {
     /// The values that `axis` can take in a slice whose running total goes from within `before` to within `after`.
     /// The result's ends are crossed if there is none.
     pub(crate) fn project(&self, slice: usize, before: Bounds, after: Bounds, axis: Axis) -> Bounds {
-        let during = self.slices[slice].energy.map(|energy| self.efficiency.stored(energy));
+        let during = self.storable(slice);
         let between = |a: f64, b: f64, bounds: Bounds| [[a, b, bounds.upper.0], [-a, -b, -bounds.lower.0]];
         let plain = [between(1.0, 0.0, before), between(0.0, 1.0, during), between(1.0, 1.0, after)];
         let general = self.rows_of(slice).iter().map(|row| [row.before, row.during, row.limit.0]);
@@ -34,10 +34,20 @@ impl Offer {
     /// The totals that a slice can reach from `before`, leaving its own bound on the total aside.
     pub(crate) fn advance(&self, slice: usize, before: Bounds) -> Bounds {
         if self.rows_of(slice).is_empty() {
-            let during = self.slices[slice].energy.map(|energy| self.efficiency.stored(energy));
+            let during = self.storable(slice);
             Bounds::new(before.lower + during.lower, before.upper + during.upper)
         } else {
             self.project(slice, before, Bounds::FREE, Axis::After)
+        }
+    }
+
+    /// The totals from which a slice can reach `after`.
+    fn retreat(&self, slice: usize, after: Bounds) -> Bounds {
+        if self.rows_of(slice).is_empty() {
+            let during = self.storable(slice);
+            Bounds::new(after.lower - during.upper, after.upper - during.lower)
+        } else {
+            self.project(slice, Bounds::FREE, after, Axis::Before)
         }
     }
 
@@ -45,10 +55,14 @@ impl Offer {
     pub fn viable_totals(&self) -> Vec<Bounds> {
         let mut viable: Vec<_> = self.slices.iter().map(|slice| slice.total).collect();
         for k in (1..viable.len()).rev() {
-            let (own, needed) = (viable[k - 1], self.project(k, Bounds::FREE, viable[k], Axis::Before));
-            viable[k - 1] = Bounds::new(own.clamp(needed.lower), own.clamp(needed.upper));
+            let own = viable[k - 1];
+            viable[k - 1] = self.retreat(k, viable[k]).map(|needed| own.clamp(needed));
         }
         viable
+    }
+
+    fn storable(&self, slice: usize) -> Bounds {
+        self.slices[slice].energy.map(|energy| self.efficiency.stored(energy))
     }
 }
 

@@ -3,8 +3,8 @@
 use crate::{
     Bounds, Energy, Offer, Rejection, Sign, Slot,
     error::{figure, require, stamp},
-    limits::{MAX_DAYS, MAX_KWH, MAX_NAME_BYTES, MAX_PLACEMENTS, MAX_PRICE, MAX_ROWS_PER_SLICE, MAX_SLICES, YEARS},
-    text::within_years,
+    limits::{MAX_DAYS, MAX_KWH, MAX_PLACEMENTS, MAX_PRICE, MAX_ROWS_PER_SLICE, MAX_SLICES},
+    text::{check_name, outside_years, within_years},
 };
 
 /// Whether an offer can be met is judged within this many kWh.
@@ -29,10 +29,7 @@ impl Offer {
 
     /// `totals` tells which field to blame for a bound.
     pub(crate) fn validate_with(&self, totals: Totals) -> Result<(), Rejection> {
-        for (field, name) in [("id", &self.id), ("locationID", &self.location)] {
-            require!(name.len() <= MAX_NAME_BYTES, Rejection, "{field} is longer than {MAX_NAME_BYTES} bytes");
-            require!(!name.contains(char::is_control), Rejection, "{field} holds a control character");
-        }
+        check_name("id", &self.id).and(check_name("locationID", &self.location)).map_err(Rejection)?;
         self.validate_lengths()?;
         self.validate_window()?;
         self.validate_rows()?;
@@ -74,7 +71,7 @@ impl Offer {
         for (field, time) in
             [("startAfterTime", earliest), ("startBeforeTime", latest), ("assignmentBeforeTime", deadline)]
         {
-            require!(within_years(&time), Rejection, "{field} is not within the years {YEARS:?}");
+            require!(within_years(&time), Rejection, "{}", outside_years(field));
         }
         require!(
             earliest <= latest,

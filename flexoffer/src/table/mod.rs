@@ -22,9 +22,10 @@ pub(crate) struct Table<'a> {
     separator: u8,
     /// In lower case, with `_` between words.
     columns: Vec<String>,
-    pub header_line: u64,
+    header_line: u64,
     /// Looked for only once a number needs it.
     decimal_mark: OnceCell<Option<char>>,
+    only_points: OnceCell<bool>,
 }
 
 impl<'a> Table<'a> {
@@ -36,8 +37,14 @@ impl<'a> Table<'a> {
             for _ in 0..=TITLE_ROWS {
                 let Some(header_line) = records.advance()? else { break };
                 let columns = records.cells.iter().map(|name| name.trim().to_lowercase().replace([' ', '-'], "_"));
-                let table =
-                    Self { text, separator, columns: columns.collect(), header_line, decimal_mark: OnceCell::new() };
+                let table = Self {
+                    text,
+                    separator,
+                    columns: columns.collect(),
+                    header_line,
+                    decimal_mark: OnceCell::new(),
+                    only_points: OnceCell::new(),
+                };
                 let found = required.iter().filter(|column| table.has(column)).count();
                 if found == required.len() {
                     return Ok(table);
@@ -50,16 +57,28 @@ impl<'a> Table<'a> {
         let (_, table) = closest.ok_or_else(|| ReadError::new("the file is empty"))?;
         let missing: Vec<_> = required.iter().copied().filter(|column| !table.has(column)).collect();
         let message =
-            format!("the header needs {}, but it is {}", missing.join(" and "), quoted(&table.columns.join(",")));
+            format!("the header needs {}, but it is {}", missing.join(", "), quoted(&table.columns.join(",")));
         Err(ReadError::at(table.header_line, message))
     }
 
-    pub fn columns(&self) -> impl Iterator<Item = &str> {
+    fn columns(&self) -> impl Iterator<Item = &str> {
         self.columns.iter().map(String::as_str).filter(|name| !name.is_empty())
     }
 
-    pub fn has(&self, column: &str) -> bool {
+    fn has(&self, column: &str) -> bool {
         self.columns().any(|name| name == column)
+    }
+
+    /// Columns may be left out and others added, but not both where the one may be a misspelling of the other: an
+    /// unknown name that holds `hint`.
+    pub fn refuse_misspelling(&self, column: &str, hint: &str, known: &[&str]) -> Result<(), ReadError> {
+        match self.columns().find(|name| !known.contains(name) && name.contains(hint)) {
+            Some(other) if !self.has(column) => {
+                let message = format!("there is no column {column}, but an unknown one, {}", quoted(other));
+                Err(ReadError::at(self.header_line, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Visits the rows below the header that are not empty. An error gets the row's line.
@@ -82,6 +101,11 @@ impl<'a> Table<'a> {
             visit(&Row { table: self, cells: &records.cells, line }).map_err(|problem| ReadError::at(line, problem))?;
         }
         Ok(())
+    }
+
+    /// The usual case, which needs no look at the other numbers: no cell of the table can hold a comma.
+    fn has_only_points(&self) -> bool {
+        *self.only_points.get_or_init(|| self.separator == b',' && !self.text.contains('"'))
     }
 
     /// The mark that the table's unambiguous numbers agree on.
@@ -119,7 +143,10 @@ impl Row<'_> {
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, String> {
         let usual_mark = if self.table.separator == b';' { ',' } else { '.' };
-        self.parse(column, |cell| number::parse(cell, usual_mark, || self.table.decimal_mark()))
+        self.parse(column, |cell| match number::plain(cell) {
+            Some(number) if self.table.has_only_points() => Ok(number),
+            _ => number::parse(cell, usual_mark, || self.table.decimal_mark()),
+        })
     }
 
     pub fn required<T>(&self, column: &str, read: fn(&Self, &str) -> Result<Option<T>, String>) -> Result<T, String> {

@@ -5,9 +5,6 @@ use crate::text::quoted;
 /// `usual_mark` is what goes with the table's separator. `table_mark` tells what its other numbers use, which decides
 /// whether `1.234` is about one or about a thousand.
 pub(super) fn parse(cell: &str, usual_mark: char, table_mark: impl FnOnce() -> Option<char>) -> Result<f64, String> {
-    if let (Some(number), '.') = (plain(cell), usual_mark) {
-        return Ok(number);
-    }
     match (with_mark(cell, '.'), with_mark(cell, ',')) {
         (Some(by_point), Some(by_comma)) if by_point != by_comma => {
             match table_mark().or(cell.contains(usual_mark).then_some(usual_mark)) {
@@ -45,6 +42,6 @@ fn with_mark(cell: &str, mark: char) -> Option<f64> {
     plain(&if cell.contains(mark) { format!("{number}.{fraction}") } else { number })
 }
 
-fn plain(text: &str) -> Option<f64> {
+pub(super) fn plain(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite())
 }

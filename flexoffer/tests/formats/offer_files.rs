@@ -1,0 +1,66 @@
+use flexoffer::{Bounds, Energy, Offer, Parsed, read_offers, read_offers_with, split_offers};
+use serde_json::json;
+
+use crate::{assert_says, at, written};
+
+#[test]
+fn every_form_of_batch_gives_the_same_and_a_bad_offer_spoils_nothing() {
+    let offers = [written(json!({"id": "a"})), written(json!({"id": "b", "unit": 5})), written(json!({"id": "c"}))];
+    let expected = offers.clone().map(|offer| Offer::parse(&offer.to_string()));
+    assert!(matches!(&expected, [Parsed::Offer(_), Parsed::Rejected { id, .. }, Parsed::Offer(_)] if id == "b"));
+    let [a, b, c] = &offers;
+    for text in [
+        format!("{a}\n{b}\n{c}"),
+        format!("\u{feff}\r\n{a}\r\n \r\n{b}\r\n{c}\r\n\r\n"),
+        format!("{a:#}\n{b:#}{c:#}"),
+        format!("{}\n", json!(offers)),
+        format!("\u{feff}{:#}", json!({"sender": "x", "flexOffer": offers})),
+        format!("{}\n{}", json!({"flexOffer": [a, b]}), json!({"flexOffer": c})),
+    ] {
+        assert_eq!(read_offers(text.as_bytes()).unwrap(), expected, "{text}");
+        assert_eq!(split_offers(&text).unwrap().into_iter().map(Offer::parse).collect::<Vec<_>>(), expected);
+    }
+    assert_eq!(read_offers(format!("{a:#}").as_bytes()).unwrap(), expected[..1]);
+    assert_eq!(read_offers(&b"[]"[..]).unwrap(), []);
+}
+
+#[test]
+fn order_and_line_numbers_hold_across_blocks() {
+    let line = |id| format!("{}\n", written(json!({"id": id, "note": "x".repeat(5000)})));
+    let text: String = (0..2000).map(line).collect();
+    let ids = read_offers_with(text.as_bytes(), |parsed| parsed.id().parse::<i32>().unwrap()).unwrap();
+    assert!(ids.into_iter().eq(0..2000));
+    let cut_short = &text[..text.len() - 20];
+    assert_says(read_offers(cut_short.as_bytes()).unwrap_err(), "line 2000: not valid JSON");
+    assert_says(split_offers(cut_short).unwrap_err(), "line 2000: not valid JSON");
+    assert_says(
+        read_offers([text.as_bytes(), b"\xff"].concat().as_slice()).unwrap_err(),
+        "line 2001: this is not UTF-8",
+    );
+}
+
+#[test]
+fn deep_nesting_is_a_rejection() {
+    let nested = "[".repeat(100_000) + &"]".repeat(100_000);
+    let parsed = read_offers(format!(r#"{{"id": 1, "totalEnergyConstraint": {nested}}}"#).as_bytes()).unwrap();
+    assert!(matches!(&parsed[..], [Parsed::Rejected { reason, .. }] if reason.0.starts_with("totalEnergyConstraint")));
+}
+
+#[test]
+fn a_charging_session_keeps_its_real_ends() {
+    let table = "id,arrival,departure,energy_kwh,power_kw,location\n\
+        a,2027-01-05T12:10:00Z,2027-01-05T12:40:00Z,5,12,north\n\
+        b,2027-01-05T12:00:00Z,2027-01-05T12:45:00Z,26,11,\n\
+        c,2027-01-05T12:00:00,2027-01-05T12:45:00Z,1,11,\n";
+    let parsed = read_offers(table.as_bytes()).unwrap();
+    let [Parsed::Offer(a), Parsed::Rejected { reason: b, .. }, Parsed::Rejected { reason: c, .. }] = &parsed[..] else {
+        panic!("{parsed:?}")
+    };
+    assert_eq!((a.earliest_start, a.latest_start, a.location.as_str()), (at("12:00"), at("12:00"), "north"));
+    assert_eq!(a.slices.iter().map(|slice| slice.energy.upper.0).collect::<Vec<_>>(), [1.0, 3.0, 2.0]);
+    assert_eq!(a.slices[2].total, Bounds::exactly(Energy(5.0)));
+    assert_says(b, "line 3: energy_kwh needs 26 kWh, but power_kw allows 8.25 kWh");
+    assert_says(c, "line 4: arrival: \"2027-01-05T12:00:00\" has no time zone");
+    assert_says(read_offers(table.replace("location", "locationID").as_bytes()).unwrap_err(), "no column location");
+    assert_says(read_offers(&b"start,price\n"[..]).unwrap_err(), "neither JSON nor charging sessions");
+}
