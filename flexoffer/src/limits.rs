@@ -19,4 +19,7 @@ pub const MAX_KW: f64 = 1e12;
 pub const MAX_PRICE: f64 = 1e12;
 /// The slots that one price file may cover: more than 28 years.
 pub const MAX_PRICE_SLOTS: usize = 1_000_000;
+/// The columns of a table.
+pub const MAX_COLUMNS: usize = 1000;
+/// Every time lies in these years.
 pub const YEARS: Range<i32> = 1970..2200;

@@ -11,6 +11,7 @@ use csv::StringRecord;
 pub(crate) use self::lengths::row_lengths;
 use crate::{
     ReadError, Time,
+    limits::MAX_COLUMNS,
     text::{parse_time, quoted},
 };
 
@@ -83,6 +84,9 @@ impl<'a> Table<'a> {
 
     /// Visits the rows below the header that are not empty. An error gets the row's line.
     pub fn for_each_row(&self, mut visit: impl FnMut(&Row) -> Result<(), String>) -> Result<(), ReadError> {
+        if self.columns.len() > MAX_COLUMNS {
+            return Err(ReadError::at(self.header_line, format!("the header has more than {MAX_COLUMNS} columns")));
+        }
         let mut names: Vec<_> = self.columns().collect();
         names.sort_unstable();
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {

@@ -50,6 +50,7 @@ fn a_bad_table_names_the_cause() {
         ("", "the file is empty"),
         ("start,price\n", "holds no price"),
         ("time;price\n", "line 1: the header needs start, but"),
+        (&format!("start,price{}", ",".repeat(999)), "more than 1000 columns"),
         ("start,price,Price\n", "\"price\" is there twice"),
         ("start,price\r\n\r\n@12:00Z,1\r\n@13:00,2\r\n", "line 4: start: \"2027-01-05T13:00\" has no time zone"),
         ("start,price\n03/04/2027 12:00,1\n", "line 2: start: \"03/04/2027 12:00\" is not a time"),
