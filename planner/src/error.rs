@@ -1,0 +1,29 @@
+//! Why there is no plan.
+
+use flexoffer::{Fault, Rejection};
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("there are no prices")]
+    NoPrices,
+    #[error(
+        "the problem is too large: {locations} locations with limits over {slots} slots, where their product may be \
+         {most}; plan a shorter period at a time"
+    )]
+    TooLarge { locations: usize, slots: usize, most: usize },
+    #[error("the grid has an import_fee or export_fee at location {location:?}, and fees are not supported")]
+    Fees { location: String },
+    #[error(
+        "these offers make at least {fewest} macro offers, because none may span two locations with limits or last \
+         more than 100 days"
+    )]
+    TooFewMacroOffers { fewest: usize },
+    #[error("a macro offer would pass a limit on offers, so allow more of them: {0}")]
+    MacroOffer(Rejection),
+    #[error("{given} schedules were given for {wanted} macro offers")]
+    ScheduleCount { given: usize, wanted: usize },
+    #[error("the schedule of macro offer {id}: {fault}")]
+    BadSchedule { id: String, fault: Fault },
+    #[error("the split is damaged: its offers and macro offers do not fit together")]
+    DamagedSplit,
+}

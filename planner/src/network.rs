@@ -1,0 +1,220 @@
+//! Prices and grid limits as tables over the slots that the offers can touch.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use flexoffer::{Conditions, Grid, Offer, Prices, Slot};
+use rayon::prelude::*;
+
+use crate::Error;
+
+/// The most places times slots. Planning takes about 60 bytes for each.
+const MAX_CELLS: usize = 40_000_000;
+
+/// A limit counts as kept within this many kWh.
+const TOLERANCE: f64 = 1e-5;
+
+/// A number for each place and slot.
+pub(crate) type Table = Vec<Vec<f64>>;
+
+/// The room for flexible energy at each place and slot, once the base load is taken out.
+pub(crate) type Rooms = Vec<Vec<Room>>;
+
+pub(crate) struct Network<'a> {
+    pub grid: &'a Grid,
+    /// All other code counts slots from the first of these.
+    pub horizon: Range<Slot>,
+    /// Per kWh.
+    pub prices: Vec<f64>,
+    /// The size of a typical price difference, per kWh. It makes the method's settings hold in any currency.
+    pub price_scale: f64,
+    /// The whole grid first, then depth first, so that the places below one follow it.
+    pub places: Vec<Place>,
+    pub rooms: Rooms,
+    /// For each of the grid's locations, the nearest place at or above it.
+    place_of_location: Vec<usize>,
+}
+
+/// The whole grid, or a location with a limit.
+pub(crate) struct Place {
+    /// An index into the grid's locations.
+    pub location: usize,
+    pub parent: Option<usize>,
+}
+
+/// In kWh. An end is infinite where there is no limit.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Room {
+    pub least: f64,
+    pub most: f64,
+}
+
+impl Room {
+    fn left_by(conditions: Conditions) -> Self {
+        let Conditions { base, import_limit, export_limit, .. } = conditions;
+        Self {
+            least: (-export_limit - base).during(Slot::LENGTH).0,
+            most: (import_limit - base).during(Slot::LENGTH).0,
+        }
+    }
+
+    /// Positive above the import limit, negative beyond the export limit, and zero between them.
+    pub fn excess(self, load: f64) -> f64 {
+        if load > self.most {
+            load - self.most
+        } else if load < self.least {
+            load - self.least
+        } else {
+            0.0
+        }
+    }
+
+    /// The size of the excess, unless that is mere rounding.
+    pub fn overload(self, load: f64) -> f64 {
+        let excess = self.excess(load).abs();
+        if excess > TOLERANCE + 1e-12 * load.abs() { excess } else { 0.0 }
+    }
+}
+
+/// Each place and slot with its room, in order.
+pub(crate) fn cells(rooms: &Rooms) -> impl Iterator<Item = (usize, usize, Room)> {
+    let places = rooms.iter().enumerate();
+    places.flat_map(|(place, rooms)| rooms.iter().enumerate().map(move |(slot, &room)| (place, slot, room)))
+}
+
+/// Summed over all places and slots.
+pub(crate) fn overload(rooms: &Rooms, load: &Table) -> f64 {
+    cells(rooms).map(|(place, slot, room)| room.overload(load[place][slot])).sum()
+}
+
+/// The rooms, made just large enough for this load.
+pub(crate) fn widened(rooms: &Rooms, load: &Table) -> Rooms {
+    let widen = |(room, &load): (&Room, &f64)| Room { least: room.least.min(load), most: room.most.max(load) };
+    rooms.iter().zip(load).map(|(rooms, load)| rooms.iter().zip(load).map(widen).collect()).collect()
+}
+
+impl<'a> Network<'a> {
+    pub fn new(offers: &[Offer], prices: &Prices, grid: &'a Grid) -> Result<Self, Error> {
+        let span = offers.par_iter().map(Offer::slots).reduce_with(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let horizon = span.unwrap_or(Slot(0)..Slot(0));
+        let (places, rooms, place_of_location) = find_places(grid, &horizon)?;
+        let series = prices.series(horizon.clone()).or(offers.is_empty().then(Vec::new)).ok_or(Error::NoPrices)?;
+        let prices: Vec<_> = series.into_iter().map(|price| price.per_kwh()).collect();
+        Ok(Self { grid, horizon, price_scale: price_scale(&prices), prices, places, rooms, place_of_location })
+    }
+
+    /// The same slots with other prices, and with one room for all offers.
+    pub fn single_place(&self, prices: Vec<f64>, room: Vec<Room>) -> Self {
+        Self {
+            grid: self.grid,
+            horizon: self.horizon.clone(),
+            price_scale: price_scale(&prices),
+            prices,
+            places: vec![Place { location: 0, parent: None }],
+            rooms: vec![room],
+            place_of_location: vec![0; self.place_of_location.len()],
+        }
+    }
+
+    /// An unknown location counts at the whole grid.
+    pub fn place_of(&self, offer: &Offer) -> usize {
+        self.grid.index_of(&offer.location).map_or(0, |location| self.place_of_location[location])
+    }
+
+    /// A place, then those above it.
+    pub fn path(&self, place: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(place), |&place| self.places[place].parent)
+    }
+
+    pub fn name(&self, place: usize) -> &str {
+        &self.grid.locations()[self.places[place].location].name
+    }
+
+    pub fn slot(&self, index: usize) -> Slot {
+        self.horizon.start + index as i64
+    }
+
+    pub fn index(&self, slot: Slot) -> usize {
+        (slot - self.horizon.start) as usize
+    }
+
+    pub fn zeros(&self) -> Table {
+        vec![vec![0.0; self.prices.len()]; self.places.len()]
+    }
+
+    /// The market price plus the tolls at and above a place.
+    pub fn prices_at(&self, place: usize, tolls: &Table) -> Vec<f64> {
+        let mut prices = self.prices.clone();
+        self.path(place).for_each(|place| add(&mut prices, &tolls[place]));
+        prices
+    }
+
+    /// Turns each place's own figures into sums over all that lies at and below it.
+    pub fn sum_upwards(&self, table: &mut Table) {
+        for (place, at) in self.places.iter().enumerate().rev() {
+            if let Some(parent) = at.parent {
+                let (above, below) = table.split_at_mut(place);
+                add(&mut above[parent], &below[0]);
+            }
+        }
+    }
+
+    pub fn unknown_locations(&self, offers: &[Offer]) -> Vec<String> {
+        // Without a grid file there is nothing to know.
+        if *self.grid == Grid::default() {
+            return Vec::new();
+        }
+        let names = offers.iter().map(|offer| offer.location.as_str());
+        let unknown: BTreeSet<_> = names.filter(|name| self.grid.index_of(name).is_none()).collect();
+        unknown.into_iter().map(str::to_owned).collect()
+    }
+}
+
+pub(crate) fn add(sums: &mut [f64], terms: &[f64]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+}
+
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn find_places(grid: &Grid, horizon: &Range<Slot>) -> Result<(Vec<Place>, Rooms, Vec<usize>), Error> {
+    let (locations, slots) = (grid.locations(), (horizon.end - horizon.start) as usize);
+    if locations.len().saturating_mul(slots) > MAX_CELLS {
+        return Err(Error::TooLarge { locations: locations.len(), slots, most: MAX_CELLS });
+    }
+    let mut children = vec![Vec::new(); locations.len()];
+    for (index, location) in locations.iter().enumerate().rev() {
+        location.parent.into_iter().for_each(|parent| children[parent].push(index));
+    }
+    let (mut places, mut rooms, mut place_of_location) = (Vec::new(), Vec::new(), vec![0; locations.len()]);
+    let mut waiting = vec![0];
+    while let Some(index) = waiting.pop() {
+        let location = &locations[index];
+        let mut room = Vec::with_capacity(slots);
+        for conditions in location.over(horizon.clone()) {
+            if conditions.import_fee.0 != 0.0 || conditions.export_fee.0 != 0.0 {
+                return Err(Error::Fees { location: location.name.clone() });
+            }
+            room.push(Room::left_by(conditions));
+        }
+        let parent = location.parent.map(|parent| place_of_location[parent]);
+        place_of_location[index] = match parent {
+            Some(parent) if room.iter().all(|room| room.least.is_infinite() && room.most.is_infinite()) => parent,
+            _ => {
+                places.push(Place { location: index, parent });
+                rooms.push(room);
+                places.len() - 1
+            }
+        };
+        waiting.append(&mut children[index]);
+    }
+    Ok((places, rooms, place_of_location))
+}
+
+/// The mean distance from the mean price. Flat prices have none, so their level stands in.
+fn price_scale(prices: &[f64]) -> f64 {
+    let count = prices.len().max(1) as f64;
+    let mean = prices.iter().sum::<f64>() / count;
+    let spread = prices.iter().map(|price| (price - mean).abs()).sum::<f64>() / count;
+    spread.max(0.01 * mean.abs()).max(1e-6)
+}

@@ -1,0 +1,131 @@
+//! What a plan costs, how far it is from the best, and where it presses on the grid.
+
+use flexoffer::{Energy, Offer, Power, Price, Prices, Slot};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    fleet::Fleet,
+    network::{add, cells, dot},
+    search::Solution,
+    task::Task,
+};
+
+/// Costs are in the currency of the prices.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub offers: usize,
+    /// The planner rejects none; this is for a caller that left some out.
+    pub rejected: usize,
+    /// The offers' energy at the market price, plus `deviation_cost`.
+    pub cost: f64,
+    /// What the offers' price terms charge for leaving their default schedules.
+    pub deviation_cost: f64,
+    pub unmanaged_cost: f64,
+    /// No plan costs less, unless it passes a limit by more than this one does.
+    pub lower_bound: f64,
+    /// The share of the possible saving that the plan may have missed.
+    pub missed_saving: f64,
+    pub overloads: Vec<Overload>,
+    pub congestion_prices: Vec<CongestionPrice>,
+    /// The whole grid's highest load, base load included.
+    pub peak_kw: Power,
+    pub unmanaged_peak_kw: Power,
+    /// The first slot that was planned on an estimated price.
+    pub estimated_from: Option<Slot>,
+    /// Locations that offers name but the grid does not. They count at the whole grid.
+    pub unknown_locations: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Overload {
+    pub location: String,
+    pub start: Slot,
+    /// The energy beyond the import or the export limit. It is positive for both.
+    pub kwh: Energy,
+}
+
+/// What one location adds to the price below it: positive at an import limit, negative at an export limit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CongestionPrice {
+    pub location: String,
+    pub start: Slot,
+    pub price: Price,
+}
+
+/// The cost and the whole grid's load if nobody planned.
+pub(crate) struct Unmanaged {
+    pub cost: f64,
+    pub load: Vec<f64>,
+}
+
+impl Unmanaged {
+    pub fn new(fleet: &Fleet) -> Self {
+        let prices = &fleet.network.prices;
+        let lane = |tasks: &[Task]| {
+            let (mut cost, mut load, mut buffer) = (0.0, vec![0.0; prices.len()], Vec::new());
+            for task in tasks {
+                let choice = task.default_choice().unwrap_or_else(|| task.choice(task.offer.baseline()));
+                cost += task.deviation_cost(choice.energy.iter().copied());
+                add(&mut load[task.first + choice.delay..], task.per_slot(&choice.energy, &mut buffer));
+            }
+            (cost + dot(prices, &load), load)
+        };
+        let mut all = Self { cost: 0.0, load: vec![0.0; prices.len()] };
+        for (cost, load) in fleet.each_lane(lane) {
+            all.cost += cost;
+            add(&mut all.load, &load);
+        }
+        all
+    }
+
+    /// What a plan could save at most. Where that is next to nothing, 1% of the bound stands in.
+    pub fn possible_saving(&self, lower_bound: f64) -> f64 {
+        (self.cost - lower_bound).max(0.01 * lower_bound.abs()).max(1e-9)
+    }
+}
+
+impl Report {
+    pub(crate) fn new(
+        offers: &[Offer],
+        prices: &Prices,
+        fleet: &Fleet,
+        solution: &Solution,
+        unmanaged: &Unmanaged,
+    ) -> Self {
+        let (network, Solution { draft, tolls, lower_bound }) = (&fleet.network, solution);
+        let overloads = cells(&network.rooms).filter_map(|(place, slot, room)| {
+            let kwh = Energy(room.overload(draft.load[place][slot]));
+            (kwh.0 > 0.0).then(|| Overload { location: network.name(place).to_owned(), start: network.slot(slot), kwh })
+        });
+        let congested = cells(&network.rooms).filter(|&(place, slot, _)| tolls[place][slot] != 0.0);
+        let congestion_prices = congested.map(|(place, slot, _)| CongestionPrice {
+            location: network.name(place).to_owned(),
+            start: network.slot(slot),
+            price: Price(tolls[place][slot] * 1000.0),
+        });
+        let cost = fleet.cost(draft);
+        // Rounding can lift a tight bound a hair above the cost.
+        let lower_bound = lower_bound.min(cost);
+        let peak = |load: &[f64]| {
+            let base = network.grid.locations()[0].over(network.horizon.clone());
+            let powers = base.zip(load).map(|(at, &energy)| (at.base + Energy(energy).over(Slot::LENGTH)).0);
+            Power(powers.reduce(f64::max).unwrap_or(0.0))
+        };
+        Self {
+            offers: offers.len(),
+            rejected: 0,
+            cost,
+            deviation_cost: fleet.deviation_cost(draft),
+            unmanaged_cost: unmanaged.cost,
+            lower_bound,
+            missed_saving: (cost - lower_bound) / unmanaged.possible_saving(lower_bound),
+            overloads: overloads.collect(),
+            congestion_prices: congestion_prices.collect(),
+            peak_kw: peak(&draft.load[0]),
+            unmanaged_peak_kw: peak(&unmanaged.load),
+            estimated_from: prices.first_estimated(network.horizon.clone()),
+            unknown_locations: network.unknown_locations(offers),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! An offer as the planner sees it: where it is, when it can start, and which slots its slices fall in.
+
+use std::ops::Range;
+
+use flexoffer::{Energy, Offer, Schedule, Slot, Time};
+
+use crate::network::Network;
+
+pub(crate) struct Task<'a> {
+    pub offer: &'a Offer,
+    /// The offer's position in the input.
+    pub index: usize,
+    pub place: usize,
+    /// The slot of the first start. Each later start is one slot on.
+    pub first: usize,
+    pub starts: usize,
+    /// Whether the start is the only choice.
+    pub rigid: bool,
+    pub has_price_terms: bool,
+    /// The kWh that it can draw and give, summed over its slices.
+    pub reach: f64,
+    /// In the order of slices and slots. Empty in the usual case, where slice k is slot k.
+    pub overlaps: Box<[Overlap]>,
+}
+
+/// The time that a slice and a slot have in common.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Overlap {
+    pub slice: usize,
+    /// Counted from the slot of the start.
+    pub slot: usize,
+    /// As a share of the slice.
+    pub of_slice: f64,
+    /// As a share of the time that the offer spends in the slot.
+    pub of_slot: f64,
+}
+
+/// A schedule in the making.
+#[derive(Debug, Default, Clone)]
+pub(crate) struct Choice {
+    /// Slots after the first start.
+    pub delay: usize,
+    /// What is drawn in each slice. Empty until the offer has been planned.
+    pub energy: Vec<f64>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(index: usize, offer: &'a Offer, network: &Network) -> Self {
+        let (first, last) = (Slot::containing(offer.first_start()), Slot::containing(offer.last_start()));
+        Self {
+            offer,
+            index,
+            place: network.place_of(offer),
+            first: network.index(first),
+            starts: (last - first) as usize + 1,
+            rigid: offer.slices.iter().all(|slice| slice.energy.lower >= slice.energy.upper),
+            has_price_terms: !offer.price_terms.is_empty(),
+            reach: offer.slices.iter().map(|slice| slice.energy.upper.0.max(0.0) - slice.energy.lower.0.min(0.0)).sum(),
+            overlaps: overlaps(offer, (offer.first_start() - first.start()).as_seconds_f64()),
+        }
+    }
+
+    /// How many slots a schedule covers.
+    pub fn length(&self) -> usize {
+        self.overlaps.last().map_or(self.offer.slices.len(), |last| last.slot + 1)
+    }
+
+    /// The slots that some schedule can touch.
+    pub fn slots(&self) -> Range<usize> {
+        self.first..self.first + self.starts - 1 + self.length()
+    }
+
+    /// Whether it can both draw and give.
+    pub fn is_two_way(&self) -> bool {
+        let slices = &self.offer.slices;
+        slices.iter().any(|slice| slice.energy.lower.0 < 0.0) && slices.iter().any(|slice| slice.energy.upper.0 > 0.0)
+    }
+
+    /// The work of finding its best answer, in plain slices visited.
+    pub fn effort(&self) -> usize {
+        let slices = self.offer.slices.len().max(self.overlaps.len());
+        if self.rigid {
+            slices + self.starts * slices / 50
+        } else {
+            self.starts * slices * if self.offer.rows.is_empty() { 1 } else { 30 }
+        }
+    }
+
+    /// Turns energy per slice into energy per slot. The result lives in `buffer` unless the two are the same.
+    pub fn per_slot<'b>(&self, energy: &'b [f64], buffer: &'b mut Vec<f64>) -> &'b [f64] {
+        if self.overlaps.is_empty() || energy.is_empty() {
+            return energy;
+        }
+        buffer.clear();
+        buffer.resize(self.length(), 0.0);
+        self.overlaps.iter().for_each(|overlap| buffer[overlap.slot] += energy[overlap.slice] * overlap.of_slice);
+        buffer
+    }
+
+    /// What the owner charges for leaving the default schedule.
+    pub fn deviation_cost(&self, energy: impl IntoIterator<Item = f64>) -> f64 {
+        let Some(default) = &self.offer.default_schedule else { return 0.0 };
+        let slices = self.offer.price_terms.iter().zip(&default.energy).zip(energy);
+        slices
+            .map(|((term, default), energy)| {
+                let given_up = default.0 - energy;
+                given_up * if given_up > 0.0 { term.upper } else { term.lower }.per_kwh()
+            })
+            .sum()
+    }
+
+    /// The default schedule, if there is one and it keeps the offer.
+    pub fn default_choice(&self) -> Option<Choice> {
+        let default = self.offer.default_schedule.as_ref().filter(|default| self.offer.check(default).is_ok())?;
+        Some(self.choice(default.clone()))
+    }
+
+    pub fn choice(&self, schedule: Schedule) -> Choice {
+        let delay = Slot::containing(schedule.start) - Slot::containing(self.offer.first_start());
+        Choice { delay: delay as usize, energy: schedule.energy.into_iter().map(|energy| energy.0).collect() }
+    }
+
+    pub fn start(&self, choice: &Choice) -> Time {
+        self.offer.first_start() + Slot::LENGTH * choice.delay as i32
+    }
+
+    pub fn schedule(&self, choice: Choice) -> Schedule {
+        Schedule { start: self.start(&choice), energy: choice.energy.into_iter().map(Energy).collect() }
+    }
+}
+
+/// `offset` is the seconds from the start of a slot to the offer's start.
+fn overlaps(offer: &Offer, offset: f64) -> Box<[Overlap]> {
+    const SLOT: f64 = Slot::SECONDS as f64;
+    let lengths = offer.slices.iter().map(|slice| f64::from(slice.intervals) * f64::from(offer.interval_seconds));
+    if offset == 0.0 && lengths.clone().all(|seconds| seconds == SLOT) {
+        return Box::default();
+    }
+    let finish = offset + lengths.clone().sum::<f64>();
+    let (mut overlaps, mut start) = (Vec::new(), offset);
+    for (slice, seconds) in lengths.enumerate() {
+        let end = start + seconds;
+        for slot in (start / SLOT) as usize..(end / SLOT).ceil() as usize {
+            let within_slot = |from: f64, to: f64| to.min((slot + 1) as f64 * SLOT) - from.max(slot as f64 * SLOT);
+            let (common, in_slot) = (within_slot(start, end), within_slot(offset, finish));
+            if common > 0.0 && in_slot > 0.0 {
+                overlaps.push(Overlap { slice, slot, of_slice: common / seconds, of_slot: common / in_slot });
+            }
+        }
+        start = end;
+    }
+    overlaps.into()
+}

@@ -1,0 +1,122 @@
+//! `vme aggregate` and `vme disaggregate`, and the split file that passes between them.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use flexoffer::{Answer, Offer, Schedule};
+use serde::{Deserialize, Serialize};
+use vme_planner::{Aggregation, Split};
+
+use super::{
+    form::AnswerForm,
+    input::{self, Files, LeftOut},
+    output::{self, Output},
+    summary::{self, Spinner},
+};
+use crate::exit::{Failure, Outcome};
+
+#[derive(clap::Args)]
+pub struct Aggregate {
+    #[command(flatten)]
+    files: Files,
+    /// Make this many macro offers at most [default: as few as keep 99% of the saving]
+    #[arg(long, value_name = "N")]
+    max_offers: Option<usize>,
+    /// Where to write the macro offers, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Where to write what `disaggregate` needs to split their schedules
+    #[arg(long, value_name = "FILE")]
+    split: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Disaggregate {
+    /// The split file that `aggregate` wrote
+    #[arg(long, value_name = "FILE")]
+    split: PathBuf,
+    /// A schedule for each macro offer, as `plan` writes them
+    #[arg(long, value_name = "FILE")]
+    schedules: PathBuf,
+    /// Where to write the schedules: a line of JSON for each original offer, in their order
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SplitFile {
+    split: Split,
+    /// For each offer in the split.
+    forms: Vec<AnswerForm>,
+    left_out: Vec<LeftOut>,
+}
+
+impl Aggregate {
+    pub fn run(self) -> Result<Outcome, Failure> {
+        let mut taken = self.files.paths();
+        let out = Output::new(&self.out, &taken)?;
+        taken.push(&self.out);
+        let split_out = Output::new(&self.split, &taken)?;
+
+        let spinner = Spinner::start("reading");
+        let mut problem = self.files.read()?;
+        let (offers, show) = (&problem.offers, |at| spinner.show(at));
+        let Aggregation { macro_offers, split, mut report, kept } =
+            vme_planner::aggregate_with_progress(offers, &problem.prices, &problem.grid, self.max_offers, &show)
+                .map_err(input::refused)?;
+        summary::count_left_out(&mut report, &problem.left_out);
+
+        spinner.say("writing");
+        let file = SplitFile { split, forms: offers.iter().map(AnswerForm::of).collect(), left_out: problem.left_out };
+        output::publish([out.json_lines(macro_offers.len(), |index| &macro_offers[index])?, split_out.json(&file)?])?;
+        problem.left_out = file.left_out;
+        drop(spinner);
+
+        eprintln!("Merged {} of {} offers into {} macro offers.", offers.len(), report.offers, macro_offers.len());
+        eprintln!(
+            "They keep at least {:.1}% of the saving at these prices, about {:.1}% if prices move a little, and about \
+             {:.0}% on another day.",
+            kept.at_these_prices * 100.0,
+            kept.at_nearby_prices * 100.0,
+            kept.on_other_days * 100.0
+        );
+        Ok(summary::print(&report, &problem))
+    }
+}
+
+impl Disaggregate {
+    pub fn run(self) -> Result<Outcome, Failure> {
+        let out = Output::new(&self.out, &[&self.split, &self.schedules])?;
+        let SplitFile { split, forms, left_out } = input::read(&self.split, |bytes| {
+            serde_json::from_slice(bytes).context("this is not a split file from `vme aggregate`")
+        })?;
+        let macro_schedules = input::read(&self.schedules, |bytes| read_schedules(bytes, split.macro_offers()))?;
+        let schedules = split.disaggregate(&macro_schedules).map_err(|error| input::unusable(&self.split, error))?;
+        if forms.len() != schedules.len() {
+            return Err(input::unusable(&self.split, vme_planner::Error::DamagedSplit));
+        }
+        let answer = |index: usize| forms[index].assigned(&schedules[index]);
+        output::publish([out.answers(schedules.len(), answer, &left_out)?])?;
+        eprintln!("Split {} macro schedules into {} schedules.", macro_schedules.len(), schedules.len());
+        Ok(summary::print_rejections(&left_out))
+    }
+}
+
+/// A schedule for each macro offer, in their order. The file may have any order, and other offers too.
+fn read_schedules(file: &[u8], macro_offers: &[Offer]) -> anyhow::Result<Vec<Schedule>> {
+    let mut answers = HashMap::new();
+    for answer in serde_json::Deserializer::from_slice(file).into_iter::<Answer>() {
+        let answer = answer?;
+        let id = answer.id.clone();
+        ensure!(answers.insert(id.clone(), answer).is_none(), "offer {id:?} has two lines");
+    }
+    let schedule = |offer: &Offer| match answers.get(&offer.id) {
+        Some(Answer { flex_offer_schedule: Some(wire), .. }) => {
+            offer.read_schedule(wire).with_context(|| format!("macro offer {}", offer.id))
+        }
+        Some(Answer { state_reason: Some(reason), .. }) => bail!("macro offer {} has no schedule: {reason}", offer.id),
+        _ => bail!("macro offer {} has no schedule", offer.id),
+    };
+    macro_offers.iter().map(schedule).collect()
+}

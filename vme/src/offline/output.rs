@@ -1,0 +1,146 @@
+//! Writes files whole or not at all, and never over an input.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow};
+use flexoffer::{Answer, Offer, Schedule, State};
+use rayon::prelude::*;
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::input::{LeftOut, unusable};
+use crate::exit::Failure;
+
+/// Lines are made in parallel, in this many pieces of this many lines at a time.
+const PIECES: usize = 8;
+const LINES_PER_PIECE: usize = 128;
+
+/// A path that can be written.
+pub struct Output {
+    path: PathBuf,
+    /// A pipe or a terminal cannot be replaced, only written to.
+    is_stream: bool,
+}
+
+/// A finished file that is not yet in its place.
+#[must_use]
+pub struct Written(Option<(NamedTempFile, PathBuf)>);
+
+impl Output {
+    /// Fails before any work is done if the path cannot be written, or is one of `others`.
+    pub fn new(path: &Path, others: &[&Path]) -> Result<Self, Failure> {
+        let kind = fs::metadata(path).map(|found| found.file_type());
+        if kind.as_ref().is_ok_and(|kind| kind.is_dir()) {
+            return Err(unusable(path, anyhow!("this is a folder, not a file")));
+        }
+        if kind.is_ok_and(|kind| !kind.is_file()) {
+            return Ok(Self { path: path.to_owned(), is_stream: true });
+        }
+        let resolved = resolve(path).map_err(|error| unusable(path, error))?;
+        if others.iter().any(|other| resolve(other).is_ok_and(|other| other == resolved)) {
+            return Err(unusable(path, anyhow!("this output is also an input or another output; choose another path")));
+        }
+        tempfile::tempfile_in(folder(&resolved)).map_err(|error| unusable(path, error))?;
+        Ok(Self { path: resolved, is_stream: false })
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> anyhow::Result<Written> {
+        self.write(|file| {
+            let mut file = BufWriter::with_capacity(1 << 16, file);
+            write_line(&mut file, value)?;
+            file.flush()
+        })
+    }
+
+    pub fn json_lines<T: Serialize>(&self, count: usize, line: impl Fn(usize) -> T + Sync) -> anyhow::Result<Written> {
+        self.lines(count, |index, text| write_line(text, &line(index)))
+    }
+
+    /// A line for each entry of the offer file, in its order. `answer` gives those of the `count` planned offers.
+    pub fn answers(
+        &self,
+        count: usize,
+        answer: impl Fn(usize) -> Answer + Sync,
+        left_out: &[LeftOut],
+    ) -> anyhow::Result<Written> {
+        self.lines(count + 1, |index, text| {
+            let from = &left_out[left_out.partition_point(|entry| entry.after < index)..];
+            from.iter()
+                .take_while(|entry| entry.after == index)
+                .try_for_each(|entry| write_line(text, &entry.answer))?;
+            if index < count { write_line(text, &answer(index)) } else { Ok(()) }
+        })
+    }
+
+    fn lines(
+        &self,
+        count: usize,
+        line: impl Fn(usize, &mut Vec<u8>) -> io::Result<()> + Sync,
+    ) -> anyhow::Result<Written> {
+        self.write(|file| {
+            let (mut ready, mut next) = (vec![Vec::new(); PIECES], vec![Vec::new(); PIECES]);
+            let mut flush = |pieces: &[Vec<u8>]| pieces.iter().try_for_each(|text| file.write_all(text));
+            for first in (0..count).step_by(PIECES * LINES_PER_PIECE) {
+                let fill = |(piece, text): (usize, &mut Vec<u8>)| {
+                    text.clear();
+                    (first + piece * LINES_PER_PIECE..count).take(LINES_PER_PIECE).try_for_each(|at| line(at, text))
+                };
+                let (written, made) =
+                    rayon::join(|| flush(&ready), || next.par_iter_mut().enumerate().try_for_each(fill));
+                written.and(made)?;
+                std::mem::swap(&mut ready, &mut next);
+            }
+            flush(&ready)
+        })
+    }
+
+    fn write(&self, fill: impl FnOnce(&mut File) -> io::Result<()>) -> anyhow::Result<Written> {
+        let attempt = || {
+            if self.is_stream {
+                return fill(&mut File::create(&self.path)?).map(|()| Written(None));
+            }
+            // Made like any new file, so that it gets the usual permissions and not a temporary file's.
+            let mut file =
+                tempfile::Builder::new().prefix(".vme-").make_in(folder(&self.path), |path| File::create_new(path))?;
+            if let Ok(replaced) = fs::metadata(&self.path) {
+                file.as_file().set_permissions(replaced.permissions())?;
+            }
+            fill(file.as_file_mut())?;
+            Ok(Written(Some((file, self.path.clone()))))
+        };
+        attempt().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+/// Puts the files in their places, once all of them are complete.
+pub fn publish(files: impl IntoIterator<Item = Written>) -> anyhow::Result<()> {
+    for (file, path) in files.into_iter().filter_map(|written| written.0) {
+        file.persist(&path)
+            .map_err(|failed| failed.error)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+pub fn assigned(offer: &Offer, schedule: &Schedule) -> Answer {
+    let flex_offer_schedule = Some(offer.write_schedule(schedule));
+    Answer { id: offer.id.clone(), state: State::Assigned, state_reason: None, flex_offer_schedule }
+}
+
+fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *to, value)?;
+    to.write_all(b"\n")
+}
+
+/// The path without links, whether or not the file exists yet.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize().or_else(|missing| Ok(folder(path).canonicalize()?.join(path.file_name().ok_or(missing)?)))
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
