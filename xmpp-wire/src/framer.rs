@@ -8,7 +8,7 @@ use crate::text::is_space;
 use crate::{Ending, Fault, StreamCondition};
 
 /// How deep elements may nest, counting the stanza itself.
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// The read buffer of a connection that has no large stanza under way.
 pub(crate) const SMALL_BUFFER: usize = 4 << 10;

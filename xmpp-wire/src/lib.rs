@@ -14,7 +14,7 @@ mod text;
 
 pub use connection::{Connection, Ending, Handler, Socket, StreamCondition};
 pub use envelope::{Condition, Envelope, stream_header, to_xml};
-pub use framer::{Frame, Framer, MAX_DEPTH};
+pub use framer::{Frame, Framer};
 pub use outbox::{Outbox, PushError};
 pub use parser::{Fault, MAX_TOKEN};
 pub use stanza::{Element, Stanza};

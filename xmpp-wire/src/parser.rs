@@ -160,6 +160,9 @@ impl<'a> Parser<'a> {
             }
         }
         let value = self.token(start)?;
+        // This is valid XML, but it ends the stream of a recipient that reads with rxml.
+        let has_lone_return = value.split('\r').skip(1).any(|after| !after.starts_with('\n'));
+        require(!has_lone_return, Fault::Limit("a lone carriage return in an attribute"))?;
         self.at += 1;
         Ok(value)
     }
@@ -226,6 +229,7 @@ impl<'a> Parser<'a> {
         require(self.eat(">"), INVALID)?;
 
         let (prefix, local) = split_prefix(name);
+        require(prefix != "xml", Fault::Limit("an element with the reserved prefix xml"))?;
         let namespace = self.resolve(prefix)?;
         let node = (self.extent == Extent::Everything || self.nodes.is_empty()).then_some(self.nodes.len());
         if let Some(index) = node {
