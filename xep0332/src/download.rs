@@ -204,7 +204,7 @@ impl Reader {
     }
 
     fn answer(&self, ping_id: &str) {
-        self.sender.tell(&self.key.1, self.sender.envelope.iq("result", ping_id, ""));
+        self.sender.tell(self.sender.lane(), self.sender.envelope.iq("result", ping_id, ""));
     }
 }
 
@@ -212,7 +212,7 @@ impl Drop for Reader {
     fn drop(&mut self) {
         let Some(download) = lock(&self.sender.session.downloads.streams).open.remove(&self.key) else { return };
         if !download.has_arrived() && !matches!(download.failure, Some(Error::Cancelled)) {
-            self.sender.close_stream(&self.key.1);
+            self.sender.close_stream(self.sender.lane(), &self.key.1);
         }
         if let Some(id) = download.held_ping {
             self.answer(&id);

@@ -105,7 +105,11 @@ impl Keeper {
                     return connection;
                 }
                 Err(error) => {
-                    tracing::debug!(jid = %self.jid, %error, "cannot reconnect yet");
+                    if matches!(error, ConnectError::Unreachable { .. }) {
+                        tracing::debug!(jid = %self.jid, %error, "cannot reconnect yet");
+                    } else {
+                        tracing::warn!(jid = %self.jid, %error, "cannot reconnect yet");
+                    }
                     self.report(&error);
                 }
             }

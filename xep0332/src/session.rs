@@ -113,9 +113,9 @@ impl Peer {
     }
 
     /// Cancels a chunked body, from either end.
-    pub fn close_stream(&self, stream_id: &str) {
+    pub fn close_stream(&self, lane: &str, stream_id: &str) {
         let close = format!("<close xmlns='{NS_HTTP}' streamId='{}'/>", xmpp_wire::escape_attribute(stream_id));
-        self.tell(stream_id, self.envelope.message(&self.session.new_id(), &close));
+        self.tell(lane, self.envelope.message(&self.session.new_id(), &close));
     }
 
     /// Starts to wait for what this peer says about `id`.

@@ -119,7 +119,7 @@ impl Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         if !self.receiver_knows {
-            self.peer.close_stream(&self.objection.id);
+            self.peer.close_stream(&self.objection.id, &self.objection.id);
         }
     }
 }
