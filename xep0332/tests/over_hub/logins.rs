@@ -1,0 +1,133 @@
+//! Who gets in, and what the others are told.
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use xep0332::{ConnectError, Login};
+use xmpp_parsers::{ns, sasl, starttls};
+use xmpp_wire::{Connection, stream_header, to_xml};
+
+use crate::world::*;
+
+async fn failure(login: Login) -> ConnectError {
+    soon(xep0332::connect(login)).await.err().expect("the login should fail")
+}
+
+#[tokio::test]
+async fn wrong_credentials_are_reported_and_lock_nobody_out() {
+    let world = World::new().await;
+    let wrong = [
+        world.client_login("home@hub.localhost", "wrong"),
+        world.client_login("nobody@hub.localhost", PASSWORD),
+        world.component_login("other.hub.localhost", "wrong"),
+        world.component_login("unknown.invalid", SECRET),
+        world.component_login(DOMAIN, SECRET),
+    ];
+    for error in futures::future::join_all(wrong.map(failure)).await {
+        assert!(matches!(error, ConnectError::Credentials), "{error}");
+    }
+    world.client("home@hub.localhost").await;
+    world.client("home=a,b@hub.localhost").await;
+    world.component("other").await;
+}
+
+#[tokio::test]
+async fn other_failures_name_their_cause() {
+    let mut world = World::new().await;
+    assert_has(&failure(world.client_login("home@other.invalid", PASSWORD)).await.to_string(), "host-unknown");
+    assert_has(&failure(world.component_login(SERVICE, SECRET)).await.to_string(), "connected already");
+    world.tls = certificate(DOMAIN).1;
+    assert!(matches!(failure(world.client_login("home@hub.localhost", PASSWORD)).await, ConnectError::Tls(_)));
+    world.components = world.clients;
+    assert_has(&failure(world.component_login(SERVICE, SECRET)).await.to_string(), "their own port");
+    world.listeners.shutdown().await;
+    assert!(matches!(failure(world.component_login(SERVICE, SECRET)).await, ConnectError::Unreachable { .. }));
+}
+
+#[tokio::test]
+async fn an_unknown_account_looks_like_a_known_one() {
+    let world = World::new().await;
+    let attempt = async |name: &str| {
+        let mut raw = world.secured().await;
+        let auth = sasl::Auth { mechanism: sasl::Mechanism::ScramSha256, data: format!("n,,n={name},r=abc").into() };
+        let challenge = sasl_text(&raw.ask(&to_xml(auth)).await);
+        let (nonce, salt_and_count) = challenge.split_once(',').unwrap();
+        let data = format!("c=biws,{nonce},p={}", BASE64.encode([0; 32])).into();
+        (salt_and_count.to_owned(), raw.ask(&to_xml(sasl::Response { data })).await + &raw.read().await)
+    };
+    let (known, unknown, again, other) =
+        tokio::join!(attempt("home"), attempt("nobody"), attempt("Nobody"), attempt("somebody"));
+    assert_has(&known.1, "<not-authorized");
+    assert_eq!((known.0.len(), &known.1), (unknown.0.len(), &unknown.1));
+    assert_eq!(unknown.0, again.0);
+    assert_ne!(unknown.0, other.0);
+}
+
+#[tokio::test]
+async fn no_step_of_the_login_can_be_skipped() {
+    let world = World::new().await;
+    let plain = to_xml(sasl::Auth { mechanism: sasl::Mechanism::Plain, data: format!("\0home\0{PASSWORD}").into() });
+    let stanza = format!("<message to='{SERVICE}'/>");
+    for first in [&plain, &stanza] {
+        let mut raw = Raw::connect(world.clients).await;
+        raw.open(ns::JABBER_CLIENT, DOMAIN).await;
+        assert_has(&raw.read().await, "<required");
+        assert_has(&raw.ask(first).await, "STARTTLS is required");
+        assert_has(&world.secured().await.ask(first).await, "<invalid-mechanism");
+    }
+    for (first, refusal) in [("<handshake/>".to_owned(), "<not-authorized"), ("<a>".repeat(100), "<policy-violation")] {
+        let mut raw = Raw::connect(world.components).await;
+        raw.open(ns::COMPONENT, "other.hub.localhost").await;
+        assert_has(&raw.ask(&first).await, refusal);
+    }
+}
+
+#[tokio::test]
+async fn a_login_has_a_time_limit() {
+    let world = World::new().await;
+    let mut raw = world.secured().await;
+    skip_seconds(31).await;
+    assert_has(&raw.read().await, "<connection-timeout");
+}
+
+#[tokio::test]
+async fn a_new_connection_takes_over_its_resource() {
+    let world = World::new().await;
+    let (_old, _) = world.client("home@hub.localhost/agent").await;
+    let (_new, incoming) = world.client("home@hub.localhost/agent").await;
+    tokio::spawn(incoming.serve(router()));
+    assert_eq!(call(&world.component("caller").await.0, "home@hub.localhost/agent", "/who").await.0, 200);
+}
+
+/// Plays a server that has a valid certificate but does not know the password.
+async fn impostor(listener: TcpListener, tls: TlsAcceptor, challenge_for: fn(&str) -> String) {
+    let offer = async |raw: &mut Raw, feature: &str| {
+        raw.0.read_header().await.unwrap();
+        let header = stream_header(ns::JABBER_CLIENT, &[("id", "1"), ("version", "1.0")]);
+        raw.ask(&format!("{header}<stream:features>{feature}</stream:features>")).await
+    };
+    let mut raw = Raw(Connection::new(listener.accept().await.unwrap().0));
+    offer(&mut raw, &to_xml(starttls::StartTls { required: true })).await;
+    raw.send(&to_xml(starttls::Proceed)).await;
+    let mut raw = Raw(Connection::new(tls.accept(raw.0.into_socket()).await.unwrap()));
+    let mechanisms = format!("<mechanisms xmlns='{}'><mechanism>SCRAM-SHA-1</mechanism></mechanisms>", ns::SASL);
+    let greeting = sasl_text(&offer(&mut raw, &mechanisms).await);
+    raw.send(&to_xml(sasl::Challenge { data: challenge_for(greeting.split_once(",r=").unwrap().1).into() })).await;
+    if raw.0.read_element().await.is_ok() {
+        raw.send(&to_xml(sasl::Success { data: format!("v={}", BASE64.encode([0; 20])).into() })).await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_must_prove_that_it_knows_the_password() {
+    let refusal = async |challenge_for: fn(&str) -> String| {
+        let (server_tls, tls) = certificate(DOMAIN);
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = listener.local_addr().unwrap().to_string();
+        let login = Login::Client { server, jid: jid("home@hub.localhost"), password: PASSWORD.into(), tls };
+        tokio::join!(failure(login), impostor(listener, server_tls.into(), challenge_for)).0.to_string()
+    };
+    assert_has(&refusal(|nonce| format!("r={nonce}x,s=c2FsdA==,i=4096")).await, "signature is wrong");
+    assert_has(&refusal(|nonce| format!("r={nonce}x,s=c2FsdA==,i=4000000000")).await, "challenge");
+    assert_has(&refusal(|_| "r=other,s=c2FsdA==,i=4096".to_owned()).await, "challenge");
+}

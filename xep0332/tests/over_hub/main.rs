@@ -1,0 +1,8 @@
+//! This crate and the hub together, over loopback sockets.
+
+mod exchange;
+mod flow;
+mod logins;
+mod routing;
+mod strangers;
+mod world;
