@@ -84,5 +84,6 @@ CREATE TABLE devices (
     owner TEXT NOT NULL,
     id TEXT NOT NULL,
     body TEXT NOT NULL,
-    UNIQUE (owner, id)
+    UNIQUE (id, owner)
 );
+CREATE INDEX devices_by_owner ON devices (owner, number);

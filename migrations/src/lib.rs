@@ -5,11 +5,11 @@ mod writer;
 
 use std::path::Path;
 
-use sqlx::{AnyPool, Executor, any::AnyPoolOptions};
+use sqlx::{AnyConnection, AnyPool, Connection, Executor, any::AnyPoolOptions};
 use tokio::sync::mpsc;
 
 pub use query::{Read, Value};
-pub use sqlx::{Error, Row, any::AnyRow};
+pub use sqlx::{AssertSqlSafe, Error, Row, any::AnyRow};
 pub use writer::Transaction;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -32,13 +32,11 @@ impl Database {
         sqlx::any::install_default_drivers();
         let path =
             percent_encoding::percent_encode(file.as_os_str().as_encoded_bytes(), percent_encoding::NON_ALPHANUMERIC);
-        let readers = AnyPoolOptions::new()
-            .max_connections(READERS)
-            .test_before_acquire(false)
-            .after_connect(|connection, _| Box::pin(async { connection.execute(SQLITE_SETTINGS).await.map(drop) }))
-            .connect_lazy(&format!("sqlite:{path}?mode=rwc"))?;
-        let mut connection = readers.acquire().await?.detach();
+        let url = format!("sqlite:{path}?mode=rwc");
+        let mut connection = AnyConnection::connect(&url).await?;
+        connection.execute(SQLITE_SETTINGS).await?;
         sqlx::migrate!("./sql").run_direct(None, &mut connection, false).await?;
+        let readers = AnyPoolOptions::new().max_connections(READERS).test_before_acquire(false).connect_lazy(&url)?;
         Ok(Self { readers, writer: writer::start(connection) })
     }
 

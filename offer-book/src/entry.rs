@@ -1,0 +1,63 @@
+//! One offer in the book.
+
+use flexoffer::{Offer, Parsed, Schedule, State, Time, WireSchedule};
+use vme_service::{Problem, Result};
+use xep0332::Jid;
+
+/// Who keeps the book. An agent tells its peer about offers; an aggregator, about schedules.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Side {
+    Agent,
+    Aggregator,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    /// The order of arrival. A changed offer gets a new number, so nothing meant for the old one can reach it.
+    pub number: i64,
+    pub owner: String,
+    pub id: String,
+    pub location: String,
+    /// The agent's device that runs it.
+    pub device: Option<String>,
+    /// The offer's JSON, as it was sent.
+    pub terms: String,
+    pub state: State,
+    pub reason: Option<String>,
+    pub schedule: Option<Schedule>,
+    /// Of two schedules, the one with the higher revision holds.
+    pub revision: i64,
+    /// The device takes no other schedule.
+    pub firm: bool,
+    /// The agent has begun to run the schedule.
+    pub started: bool,
+    /// When the keeper must next act on it, which at first is the assignment deadline. None once it is over.
+    pub due: Option<Time>,
+    /// The XMPP address of the other side.
+    pub peer: Option<Jid>,
+    /// How many changes the peer has yet to acknowledge.
+    pub unsent: i64,
+}
+
+impl Entry {
+    pub fn offer(&self) -> Result<Offer> {
+        match Offer::parse(&self.terms) {
+            Parsed::Offer(offer) => Ok(Offer { id: self.id.clone(), location: self.location.clone(), ..offer }),
+            _ => Err(Problem::conflict(format!("the stored offer {:?} cannot be read", self.id))),
+        }
+    }
+
+    pub fn wire_schedule(&self, offer: &Offer) -> Option<WireSchedule> {
+        let schedule = self.schedule.as_ref()?;
+        Some(WireSchedule { update_id: Some(self.revision), ..offer.write_schedule(schedule) })
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.due.is_some()
+    }
+
+    /// Gives it its last state.
+    pub fn close(&mut self, state: State, reason: Option<String>) {
+        (self.state, self.reason, self.due) = (state, reason, None);
+    }
+}

@@ -1,0 +1,144 @@
+//! Entries in the database.
+
+use flexoffer::{Slot, State, Time};
+use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Transaction, Value};
+use vme_service::{Problem, Result, Scope};
+
+use crate::{Entry, Side};
+
+const COLUMNS: &str =
+    "number, owner, id, location, device, body, state, reason, schedule, revision, firm, started, due, peer, unsent";
+
+fn entry(row: AnyRow) -> Result<Entry> {
+    Ok(Entry {
+        number: row.try_get(0)?,
+        owner: row.try_get(1)?,
+        id: row.try_get(2)?,
+        location: row.try_get(3)?,
+        device: row.try_get(4)?,
+        terms: row.try_get(5)?,
+        state: row.try_get::<&str, _>(6)?.parse().map_err(Problem::internal)?,
+        reason: row.try_get(7)?,
+        schedule: row.try_get::<Option<&str>, _>(8)?.map(serde_json::from_str).transpose()?,
+        revision: row.try_get(9)?,
+        firm: row.try_get::<i64, _>(10)? != 0,
+        started: row.try_get::<i64, _>(11)? != 0,
+        due: row.try_get::<Option<i64>, _>(12)?.and_then(Time::from_timestamp_millis),
+        peer: row.try_get::<Option<&str>, _>(13)?.map(str::parse).transpose().map_err(Problem::internal)?,
+        unsent: row.try_get(14)?,
+    })
+}
+
+/// The number, and every column that can change.
+fn status(entry: &Entry) -> Result<[Value; 10]> {
+    Ok([
+        entry.number.into(),
+        entry.state.as_str().into(),
+        entry.reason.clone().into(),
+        entry.schedule.as_ref().map(serde_json::to_string).transpose()?.into(),
+        entry.revision.into(),
+        entry.firm.into(),
+        entry.started.into(),
+        // Rounded up, so that it is never acted on early.
+        entry.due.map(|due| due.timestamp_millis() + i64::from(due.timestamp_subsec_nanos() % 1_000_000 > 0)).into(),
+        entry.peer.as_ref().map(ToString::to_string).into(),
+        entry.unsent.into(),
+    ])
+}
+
+/// The entries that meet `condition`, which is the rest of a query after `WHERE`.
+pub async fn select(source: impl Read, condition: &'static str, values: Vec<Value>) -> Result<Vec<Entry>> {
+    let sql = format!("SELECT {COLUMNS} FROM offers JOIN terms USING (number) WHERE {condition}");
+    source.rows(AssertSqlSafe(sql), values).await?.into_iter().map(entry).collect()
+}
+
+pub async fn find(source: impl Read, scope: &Scope, id: &str) -> Result<Entry> {
+    let (condition, values) = scope.by_id(id);
+    scope.pick("offer", id, select(source, condition, values).await?, |entry| &entry.owner)
+}
+
+/// The entries for pairs of owner and id, as far as they exist.
+pub async fn find_many(transaction: &mut Transaction, keys: Vec<(&str, &str)>) -> Result<crate::intake::Entries> {
+    let sql = format!(
+        "WITH wanted (owner, id) AS ({{rows}})
+         SELECT {COLUMNS} FROM wanted JOIN offers USING (owner, id) JOIN terms USING (number)"
+    );
+    let keys = keys.into_iter().map(|(owner, id)| [owner.into(), id.into()]).collect();
+    let entries = transaction.for_rows(&sql, keys).await?.into_iter().map(entry);
+    entries.map(|entry| entry.map(|entry| ((entry.owner.clone(), entry.id.clone()), entry))).collect()
+}
+
+pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>) -> Result<()> {
+    let (mut offers, mut terms) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let [number, state, reason, schedule, revision, firm, started, due, peer, unsent] = status(&entry)?;
+        let [owner, id, location] = [entry.owner, entry.id, entry.location].map(Value::from);
+        let device = entry.device.into();
+        terms.push([number.clone(), entry.terms.into()]);
+        offers.push([
+            number, owner, id, location, device, state, reason, schedule, revision, firm, started, due, peer, unsent,
+        ]);
+    }
+    transaction.for_rows("INSERT INTO offers {rows}", offers).await?;
+    transaction.for_rows("INSERT INTO terms {rows}", terms).await?;
+    Ok(())
+}
+
+/// Stores the status of entries that were read in the same transaction.
+pub async fn save(transaction: &mut Transaction, entries: &[Entry]) -> Result<()> {
+    let sql = "WITH new (number, state, reason, schedule, revision, firm, started, due, peer, unsent) AS ({rows})
+               UPDATE offers SET state = new.state, reason = new.reason, schedule = new.schedule,
+                   revision = new.revision, firm = new.firm, started = new.started, due = new.due, peer = new.peer,
+                   unsent = new.unsent
+               FROM new WHERE offers.number = new.number";
+    transaction.for_rows(sql, entries.iter().map(status).collect::<Result<_>>()?).await?;
+    Ok(())
+}
+
+/// Notes that the peer knows these entries, except those that have changed again since they were read.
+pub async fn mark_sent(transaction: &mut Transaction, entries: &[Entry]) -> Result<()> {
+    let sql = "WITH sent (number, unsent) AS ({rows})
+               UPDATE offers SET unsent = 0 FROM sent WHERE offers.number = sent.number AND offers.unsent = sent.unsent";
+    transaction.for_rows(sql, entries.iter().map(|entry| [entry.number.into(), entry.unsent.into()]).collect()).await?;
+    Ok(())
+}
+
+/// Cancels those of the entries that are live, and returns them.
+pub async fn withdraw(
+    transaction: &mut Transaction,
+    side: Side,
+    mut entries: Vec<Entry>,
+    now: Time,
+) -> Result<Vec<Entry>> {
+    entries.retain(Entry::is_live);
+    keep_elapsed(transaction, &entries, now).await?;
+    for entry in &mut entries {
+        entry.close(State::Canceled, Some("withdrawn".into()));
+        entry.schedule = None;
+        entry.unsent = if side == Side::Agent { entry.unsent + 1 } else { 0 };
+    }
+    save(transaction, &entries).await?;
+    Ok(entries)
+}
+
+pub(crate) async fn remove(transaction: &mut Transaction, entries: &[Entry], now: Time) -> Result<()> {
+    keep_elapsed(transaction, entries, now).await?;
+    let numbers = entries.iter().map(|entry| [entry.number.into()]).collect();
+    transaction.for_rows("DELETE FROM offers WHERE number IN ({rows})", numbers).await?;
+    Ok(())
+}
+
+/// The past cannot be planned again, so it outlives the schedule that it was part of.
+async fn keep_elapsed(transaction: &mut Transaction, entries: &[Entry], now: Time) -> Result<()> {
+    let mut rows = Vec::new();
+    for entry in entries {
+        let Some(schedule) = entry.schedule.as_ref().filter(|schedule| schedule.start < now) else { continue };
+        let offer = entry.offer()?;
+        for (slot, energy) in offer.spread(schedule).take_while(|(slot, _)| *slot < Slot::containing(now)) {
+            let [owner, id, location] = [&entry.owner, &entry.id, &entry.location].map(|text| text.as_str().into());
+            rows.push([owner, id, slot.0.into(), location, energy.0.into()]);
+        }
+    }
+    transaction.for_rows("INSERT INTO elapsed {rows} ON CONFLICT DO NOTHING", rows).await?;
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Who may call what.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use xep0332::BareJid;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Operator,
+    Home,
+    Trader,
+    Grid,
+    /// May do only what a rule grants.
+    System,
+    // Our own services. Nobody can be enrolled as one.
+    Core,
+    Aggregator,
+    Market,
+    Agent,
+}
+
+impl Role {
+    pub fn is_service(self) -> bool {
+        matches!(self, Self::Core | Self::Aggregator | Self::Market | Self::Agent)
+    }
+
+    pub fn largest_body(self) -> usize {
+        let megabytes = match self {
+            Self::Home | Self::System => 8,
+            Self::Trader | Self::Grid => 64,
+            _ => 256,
+        };
+        megabytes << 20
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    pub role: Role,
+    /// Where its offers count. Empty for the whole grid.
+    pub location: String,
+    pub jid: BareJid,
+}
+
+/// A group of routes that is granted as one. The registry lists it as a service definition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Api {
+    pub name: &'static str,
+    /// Who may call it without a rule, besides the operator.
+    roles: &'static [Role],
+}
+
+macro_rules! apis {
+    ($($api:ident = $name:literal for $roles:expr;)*) => {
+        impl Api {
+            $(pub const $api: Self = Self { name: $name, roles: $roles };)*
+            const ALL: &[Self] = &[$(Self::$api),*];
+        }
+    };
+}
+
+use Role::{Agent, Aggregator, Core, Grid, Home, Market, System, Trader};
+
+const EVERYBODY: &[Role] = &[Home, Trader, Grid, System, Core, Aggregator, Market, Agent];
+
+apis! {
+    ECHO = "echo" for EVERYBODY;
+    DISCOVERY = "service-discovery" for EVERYBODY;
+    ORCHESTRATION = "orchestration-service" for EVERYBODY;
+    MANAGEMENT = "core-management" for &[];
+    CLOCK = "clock" for &[];
+
+    OFFERS = "flex-offers" for &[Home];
+    HOSTED_OFFERS = "hosted-flex-offers" for &[Agent];
+    ROUNDS = "rounds" for &[];
+    MARKET_NEWS = "market-news" for &[Market];
+
+    PRICES = "prices" for &[Home, Trader, Grid, Aggregator];
+    SET_PRICES = "set-prices" for &[];
+    GRID = "grid" for &[Trader, Grid, Aggregator];
+    SET_GRID = "set-grid" for &[Grid];
+    BIDDING = "bidding" for &[Trader, Aggregator];
+
+    DEVICES = "devices" for &[Home];
+    SCHEDULES = "schedule-delivery" for &[Trader, Aggregator];
+}
+
+impl Api {
+    /// One of our own service definitions.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|api| api.name == name)
+    }
+
+    pub(crate) fn admits(self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+}

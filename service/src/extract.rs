@@ -1,0 +1,152 @@
+//! What handlers take from a request.
+
+use std::{ops::Deref, sync::Arc};
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Query, Request},
+    http::request::Parts,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use vme_migrations::Value;
+use xep0332::Jid;
+
+use crate::{Identity, Problem, Result, Role, compute};
+
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub(crate) identity: Arc<Identity>,
+    /// Where it can be called back, if it came by XMPP.
+    pub address: Option<Jid>,
+}
+
+impl Deref for Caller {
+    type Target = Identity;
+
+    fn deref(&self) -> &Identity {
+        &self.identity
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        parts.extensions.get().cloned().ok_or_else(|| Problem::internal("a route was served without its gate"))
+    }
+}
+
+/// Whose offers or devices a request is about: the caller's own, unless the operator picks with `?owner=`.
+#[derive(Debug, Clone)]
+pub struct Scope {
+    /// Who owns what the request makes.
+    pub owner: String,
+    /// The operator, having named no owner, also sees everybody else's.
+    pub everybody: bool,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Scope {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Choice {
+            owner: Option<String>,
+        }
+        let caller = Caller::from_request_parts(parts, state).await?;
+        let operator = caller.role == Role::Operator;
+        match query::<Choice>(parts)?.owner {
+            None => Ok(Self { owner: caller.name.clone(), everybody: operator }),
+            Some(owner) if operator || owner == caller.name => Ok(Self { owner, everybody: false }),
+            Some(owner) => Err(Problem::not_found("owner", &owner)),
+        }
+    }
+}
+
+impl Scope {
+    /// The SQL after `WHERE` that finds the candidates for an id, in a table with `id` and `owner`.
+    pub fn by_id(&self, id: &str) -> (&'static str, Vec<Value>) {
+        // The own one comes first, and two are enough to tell that an id is ambiguous.
+        let condition = if self.everybody { "id = $1 ORDER BY owner <> $2 LIMIT 2" } else { "id = $1 AND owner = $2" };
+        (condition, vec![id.into(), self.owner.as_str().into()])
+    }
+
+    /// The one that the request means, among those candidates.
+    pub fn pick<T>(&self, what: &str, id: &str, mut found: Vec<T>, owner: impl Fn(&T) -> &str) -> Result<T> {
+        match found.iter().position(|one| owner(one) == self.owner) {
+            Some(own) => Ok(found.swap_remove(own)),
+            None if !self.everybody || found.is_empty() => Err(Problem::not_found(what, id)),
+            None if found.len() == 1 => Ok(found.remove(0)),
+            None => Err(Problem::conflict(format!("several owners have the {what} {id:?}: pick one with ?owner="))),
+        }
+    }
+}
+
+/// `?limit=&after=` over things that are numbered from 1.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default)]
+pub struct Paging {
+    pub limit: i64,
+    pub after: i64,
+}
+
+impl Default for Paging {
+    fn default() -> Self {
+        Self { limit: 1000, after: 0 }
+    }
+}
+
+impl Paging {
+    const MOST: i64 = 10_000;
+
+    /// How many to fetch: one more than fits shows whether another page follows.
+    pub fn fetch(self) -> i64 {
+        self.limit + 1
+    }
+
+    /// Cuts what was fetched to a page, and returns the cursor for the next one.
+    pub fn cut<T>(self, fetched: &mut Vec<T>, number: impl Fn(&T) -> i64) -> Option<String> {
+        (fetched.len() as i64 > self.limit).then(|| fetched.pop())?;
+        fetched.last().map(|last| number(last).to_string())
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Paging {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let paging: Self = query(parts)?;
+        let allowed = (1..=Self::MOST).contains(&paging.limit);
+        allowed.then_some(paging).ok_or_else(|| Problem::invalid(format!("limit must be from 1 to {}", Self::MOST)))
+    }
+}
+
+fn query<T: DeserializeOwned>(parts: &Parts) -> Result<T> {
+    Query::try_from_uri(&parts.uri).map(|Query(value)| value).map_err(|refusal| Problem::invalid(refusal.body_text()))
+}
+
+/// A JSON body, whatever its content type says: `curl -d` and many XMPP callers label it wrongly or not at all.
+pub struct JsonBody<T>(pub T);
+
+impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for JsonBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let body = Bytes::from_request(request, state).await;
+        read_json(body.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))?).await.map(Self)
+    }
+}
+
+/// Reads JSON, and names the field that is wrong.
+pub async fn read_json<T: DeserializeOwned + Send + 'static>(json: Bytes) -> Result<T> {
+    const QUICK_TO_READ: usize = 64 * 1024;
+    let quick = json.len() <= QUICK_TO_READ;
+    let read = move || {
+        // Editors on Windows put a byte-order mark first.
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+        let mut reader = serde_json::Deserializer::from_slice(json);
+        let value = serde_path_to_error::deserialize(&mut reader).map_err(Problem::invalid)?;
+        reader.end().map(|()| value).map_err(Problem::invalid)
+    };
+    if quick { read() } else { compute(read).await }
+}
