@@ -1,0 +1,91 @@
+//! What a round does with each live offer. This is pure: offers, prices and the time in, decisions out.
+
+use chrono::TimeDelta;
+use flexoffer::{Load, Offer, Prices, Schedule, Time};
+use rayon::prelude::*;
+use vme_offer_book::{Entry, NOTICE, lapse};
+
+/// An offer that still lacks a schedule gets its last call this long before its deadline.
+pub const LEAD: TimeDelta = TimeDelta::seconds(2 * NOTICE.num_seconds());
+
+#[derive(Default)]
+pub struct Agenda {
+    /// The offers to plan, and their entries in the same order.
+    pub offers: Vec<Offer>,
+    pub entries: Vec<Entry>,
+    /// The load of the schedules that can no longer change.
+    pub firm: Load,
+    /// Numbers of entries that nobody need look at again. Those that never got a schedule have a reason.
+    pub over: Vec<(i64, Option<String>)>,
+    /// How many offers wait for prices, and when the first of them needs another round.
+    pub waiting: usize,
+    pub next_round: Option<Time>,
+}
+
+enum Step {
+    Plan(Offer),
+    Keep(Offer, Schedule),
+    Wait(Time),
+    Close(Option<String>),
+}
+
+impl Agenda {
+    pub fn new(mut entries: Vec<Entry>, prices: &Prices, now: Time) -> Self {
+        let steps: Vec<_> = entries.par_iter_mut().map(|entry| decide(entry, prices, now)).collect();
+        let mut agenda = Self::default();
+        for (entry, step) in entries.into_iter().zip(steps) {
+            match step {
+                Step::Plan(offer) => {
+                    agenda.offers.push(offer);
+                    agenda.entries.push(entry);
+                }
+                Step::Keep(offer, schedule) => agenda.firm.add(&offer, &schedule),
+                Step::Wait(until) => {
+                    agenda.waiting += 1;
+                    agenda.next_round = Some(agenda.next_round.map_or(until, |next| next.min(until)));
+                }
+                Step::Close(reason) => agenda.over.push((entry.number, reason)),
+            }
+        }
+        agenda
+    }
+}
+
+fn decide(entry: &mut Entry, prices: &Prices, now: Time) -> Step {
+    let mut offer = match entry.offer() {
+        Ok(offer) => offer,
+        Err(problem) => return Step::Close(Some(problem.detail)),
+    };
+    // The text is most of a round's memory, and is not needed again.
+    entry.terms = String::new();
+    let deadline = entry.due.unwrap_or(now);
+    if let Some(schedule) = &entry.schedule {
+        if schedule.start + offer.duration() <= now {
+            return Step::Close(None);
+        }
+        if entry.firm || deadline.min(schedule.start) <= now + NOTICE {
+            return Step::Keep(offer, schedule.clone());
+        }
+    } else {
+        let (lapses, reason) = lapse(&offer);
+        if lapses <= now {
+            return Step::Close(Some(format!("{reason} before a schedule could be made")));
+        }
+        // Real prices are worth waiting for. At the last call an estimate will do, but it needs some price to go on.
+        if now < deadline - LEAD && !prices.knows_any(offer.slots()) {
+            return Step::Wait(deadline - LEAD);
+        }
+        if prices.span().is_none() {
+            return Step::Wait(lapses);
+        }
+    }
+    offer.not_before(now + NOTICE);
+    Step::Plan(offer)
+}
+
+/// Whether two schedules differ by no more than rounding on the wire.
+pub fn same(one: &Schedule, other: &Schedule) -> bool {
+    one.start == other.start
+        && one.energy.len() == other.energy.len()
+        && one.energy.iter().zip(&other.energy).all(|(a, b)| (a.0 - b.0).abs() < 1e-8)
+}

@@ -1,0 +1,133 @@
+//! A round: aggregate the open offers, clear them on the market, split the result and store it.
+
+use axum::{Json, extract::State, http::Method};
+use flexoffer::{Schedule, Time};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use tokio::sync::MutexGuard;
+use vme_migrations::{Read, Transaction};
+use vme_offer_book::{self as book, Entry};
+use vme_planner::Aggregation;
+use vme_service::{
+    Api, Problem, Result, compute,
+    messages::{Clearing, Outlook, Position},
+};
+use xep0332::Jid;
+
+use crate::{
+    Aggregator, Summary,
+    agenda::{Agenda, same},
+    macro_offers,
+    triggers::{CHANGES, PLANNED},
+};
+
+/// A round up to its bid.
+pub struct Draft {
+    pub now: Time,
+    pub agenda: Agenda,
+    pub aggregation: Aggregation,
+}
+
+pub async fn aggregate_now(State(aggregator): State<Aggregator>) -> Result<Json<Value>> {
+    let _planning = aggregator.planning.lock().await;
+    let draft = aggregator.draft(&aggregator.context.provider(Api::BIDDING).await?).await?;
+    let rows = macro_offers::rows(&draft, None)?;
+    let counts =
+        json!({"offers": draft.agenda.offers.len(), "macroOffers": rows.len(), "waiting": draft.agenda.waiting});
+    let mut transaction = aggregator.database.write().await?;
+    macro_offers::replace(&mut transaction, rows).await?;
+    transaction.commit().await?;
+    Ok(Json(counts))
+}
+
+pub async fn schedule_now(State(aggregator): State<Aggregator>) -> Result<Json<Summary>> {
+    aggregator.round(&aggregator.planning.lock().await).await.map(Json)
+}
+
+impl Aggregator {
+    async fn draft(&self, market: &Jid) -> Result<Draft> {
+        let Outlook { prices, grid } = self.context.get(market, "/outlook").await?;
+        let mut entries = book::select(&self.database, "due IS NOT NULL", vec![]).await?;
+        let now = self.context.now();
+        compute(move || {
+            entries.sort_unstable_by_key(|entry| entry.number);
+            let agenda = Agenda::new(entries, &prices, now);
+            let aggregation = vme_planner::aggregate(&agenda.offers, &prices, &grid.with_load(&agenda.firm), None);
+            Ok(Draft { now, aggregation: aggregation.map_err(Problem::conflict)?, agenda })
+        })
+        .await
+    }
+
+    /// Nothing is stored before the end, and a new bid replaces the last, so an interrupted round is simply run again.
+    pub(crate) async fn round(&self, _planning: &MutexGuard<'_, ()>) -> Result<Summary> {
+        // Read first, so that a change that comes meanwhile is owed another round.
+        let changes = self.database.counter(CHANGES).await?;
+        let market = self.context.provider(Api::BIDDING).await?;
+        let draft = self.draft(&market).await?;
+        let position =
+            Position { macro_offers: draft.aggregation.macro_offers.clone(), firm: draft.agenda.firm.clone() };
+        let clearing: Clearing = self.context.call(Method::PUT, &market, "/position", &position).await?;
+
+        let (agenda, revised, macro_rows, mut summary) = compute(move || {
+            let schedules = draft.aggregation.split.disaggregate(&clearing.schedules).map_err(Problem::internal)?;
+            let revised = revisions(&draft, &schedules)?;
+            let macro_rows = macro_offers::rows(&draft, Some(&clearing.schedules))?;
+            let summary = Summary::new(&draft, clearing.report);
+            Ok((draft.agenda, revised, macro_rows, summary))
+        })
+        .await?;
+
+        let mut transaction = self.database.write().await?;
+        summary.round = transaction.count("rounds", 1).await?;
+        assign(&mut transaction, summary.round, revised).await?;
+        close(&mut transaction, agenda.over).await?;
+        macro_offers::replace(&mut transaction, macro_rows).await?;
+        summary.keep(&mut transaction).await?;
+        transaction.count_up_to(PLANNED, changes).await?;
+        transaction.commit().await?;
+
+        if let Some(time) = agenda.next_round {
+            self.plan_by(time);
+        }
+        self.deliver_all().await?;
+        Ok(summary)
+    }
+}
+
+/// The entry's number and the JSON of each schedule that is new. None leaves here that breaks its offer.
+fn revisions(draft: &Draft, schedules: &[Schedule]) -> Result<Vec<(i64, String)>> {
+    let is_new = |entry: &Entry, schedule| entry.schedule.as_ref().is_none_or(|old| !same(old, schedule));
+    (&draft.agenda.entries, &draft.agenda.offers, schedules)
+        .into_par_iter()
+        .filter(|(entry, _, schedule)| is_new(entry, schedule))
+        .filter(|(entry, offer, schedule)| {
+            let report =
+                |fault: &_| tracing::error!("dropped a schedule for {:?} of {}: {fault}", entry.id, entry.owner);
+            offer.check(schedule).inspect_err(report).is_ok()
+        })
+        .map(|(entry, _, schedule)| Ok((entry.number, serde_json::to_string(schedule)?)))
+        .collect()
+}
+
+/// Passes over the offers that were changed, withdrawn or started while the round ran.
+async fn assign(transaction: &mut Transaction, round: i64, revised: Vec<(i64, String)>) -> Result<()> {
+    let sql = "WITH new (number, schedule, revision) AS ({rows})
+               UPDATE offers SET state = 'assigned', schedule = new.schedule, revision = new.revision,
+                   unsent = CASE WHEN peer IS NULL THEN 0 ELSE unsent + 1 END
+               FROM new WHERE offers.number = new.number AND due IS NOT NULL AND firm = 0";
+    let rows = revised.into_iter().map(|(number, schedule)| [number.into(), schedule.into(), round.into()]);
+    transaction.for_rows(sql, rows.collect()).await?;
+    Ok(())
+}
+
+async fn close(transaction: &mut Transaction, over: Vec<(i64, Option<String>)>) -> Result<()> {
+    let sql = "WITH ended (number, reason) AS ({rows})
+               UPDATE offers SET due = NULL, unsent = 0, reason = ended.reason,
+                   state = CASE WHEN state = 'accepted' THEN 'rejected' ELSE state END
+               FROM ended WHERE offers.number = ended.number AND due IS NOT NULL
+                   AND (ended.reason IS NULL OR firm = 0)";
+    transaction
+        .for_rows(sql, over.into_iter().map(|(number, reason)| [number.into(), reason.into()]).collect())
+        .await?;
+    Ok(())
+}
