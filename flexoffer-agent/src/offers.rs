@@ -1,0 +1,106 @@
+//! The routes that make and withdraw offers.
+
+use std::ops::Range;
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
+use chrono::TimeDelta;
+use flexoffer::{Slot, Time};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use vme_migrations::Transaction;
+use vme_offer_book::{self as book, Entry, NOTICE, Reply, Side, Submission, pages};
+use vme_service::{Caller, Problem, Result, Scope};
+
+use crate::{Agent, commands::live_offers, devices};
+
+type Made = Result<(StatusCode, Json<Box<RawValue>>)>;
+
+/// Takes offers that the owner has written itself.
+pub async fn submit(State(agent): State<Agent>, caller: Caller, scope: Scope, body: Bytes) -> Result<Json<Reply>> {
+    let submissions = book::read_submissions(&caller, scope.owner, body).await?;
+    let mut transaction = agent.database.write().await?;
+    let receipt = book::submit(&mut transaction, Side::Agent, submissions, None, agent.context.now()).await?;
+    agent.commit(transaction, &receipt.ended).await?;
+    Ok(Json(Reply { flex_offer: receipt.answers }))
+}
+
+pub async fn withdraw(State(agent): State<Agent>, scope: Scope, Path(id): Path<String>) -> Result<StatusCode> {
+    let mut transaction = agent.database.write().await?;
+    let entry = book::find(&mut transaction, &scope, &id).await?;
+    let withdrawn = book::withdraw(&mut transaction, Side::Agent, vec![entry], agent.context.now()).await?;
+    agent.commit(transaction, &withdrawn).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+pub struct Choice {
+    program: Option<String>,
+}
+
+pub async fn make_within(
+    State(agent): State<Agent>,
+    scope: Scope,
+    Path((device, minutes)): Path<(String, u32)>,
+    Query(choice): Query<Choice>,
+) -> Made {
+    let now = agent.context.now();
+    make(agent, scope, device, now..now + TimeDelta::minutes(minutes.into()), choice).await
+}
+
+pub async fn make_between(
+    State(agent): State<Agent>,
+    scope: Scope,
+    Path((device, start, end)): Path<(String, Time, Time)>,
+    Query(choice): Query<Choice>,
+) -> Made {
+    make(agent, scope, device, start..end, choice).await
+}
+
+/// Has a device offer to do its work within `window`.
+async fn make(agent: Agent, scope: Scope, id: String, window: Range<Time>, choice: Choice) -> Made {
+    let now = agent.context.now();
+    let slots = Slot::at_or_after(window.start.max(now + NOTICE))..Slot::containing(window.end);
+    let mut transaction = agent.database.write().await?;
+    let devices::Owned { owner, device, .. } = devices::find(&mut transaction, &scope, &id).await?;
+    let offer = device.offer(slots, choice.program.as_deref()).map_err(Problem::invalid)?;
+    let mut submission = Submission::new(&owner, &serde_json::to_string(&offer)?);
+    submission.device = Some(id);
+    let answer = book::submit(&mut transaction, Side::Agent, vec![submission], None, now).await?.answers.remove(0);
+    if answer.state == flexoffer::State::Rejected {
+        return Err(Problem::invalid(answer.state_reason.unwrap_or_default()));
+    }
+    let entry = book::find(&mut transaction, &Scope { owner, everybody: false }, &answer.id).await?;
+    check_free(&mut transaction, &entry).await?;
+    agent.commit(transaction, &[]).await?;
+    Ok((StatusCode::CREATED, Json(pages::shown(&Entry { reason: device.remark(&offer), ..entry })?)))
+}
+
+/// A device does one thing at a time.
+pub async fn check_free(transaction: &mut Transaction, entry: &Entry) -> Result<()> {
+    let Some(device) = &entry.device else { return Ok(()) };
+    let wanted = busy_slots(entry)?;
+    for other in live_offers(transaction, &entry.owner, device).await? {
+        let busy = busy_slots(&other)?;
+        if other.number != entry.number && busy.start < wanted.end && wanted.start < busy.end {
+            return Err(Problem::conflict(format!(
+                "the device has the offer {:?} then: withdraw that first",
+                other.id
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// When an offer may yet use its device.
+fn busy_slots(entry: &Entry) -> Result<Range<Slot>> {
+    let offer = entry.offer()?;
+    Ok(match entry.schedule.as_ref().filter(|_| entry.firm) {
+        Some(schedule) => Slot::containing(schedule.start)..Slot::at_or_after(schedule.start + offer.duration()),
+        None => offer.slots(),
+    })
+}

@@ -1,0 +1,79 @@
+//! The job that keeps the aggregator up to date.
+
+use axum::http::Method;
+use flexoffer::{State, Time};
+use serde_json::value::RawValue;
+use vme_offer_book::{self as book, Entry, Reply};
+use vme_service::{
+    Api, Result,
+    messages::{News, OfferNews},
+};
+
+use crate::{Agent, controller};
+
+const BATCH: i64 = 2000;
+/// Leaves room below the largest body that the aggregator takes.
+const BATCH_BYTES: usize = 32 << 20;
+
+impl Agent {
+    pub(crate) fn report_soon(&self) {
+        self.context.run_by(self.context.now(), "reporting to the aggregator", self.clone(), report);
+    }
+
+    /// Notes where new offers go before they do, since a schedule is taken only from there and may come at once.
+    async fn address_new_offers(&self) -> Result<()> {
+        if book::select(&self.database, "unsent > 0 AND peer IS NULL LIMIT 1", vec![]).await?.is_empty() {
+            return Ok(());
+        }
+        let aggregator = self.context.provider(Api::HOSTED_OFFERS).await?;
+        let mut transaction = self.database.write().await?;
+        let sql = "UPDATE offers SET peer = $1 WHERE unsent > 0 AND peer IS NULL";
+        transaction.execute(sql, vec![aggregator.to_string().into()]).await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+async fn report(agent: Agent) -> Result<Option<Time>> {
+    agent.address_new_offers().await?;
+    let condition = "unsent > 0 AND peer = (SELECT MIN(peer) FROM offers WHERE unsent > 0) ORDER BY number LIMIT $1";
+    let mut entries = book::select(&agent.database, condition, vec![BATCH.into()]).await?;
+    let Some(aggregator) = entries.first().and_then(|entry| entry.peer.clone()) else { return Ok(None) };
+    let mut bytes = 0;
+    entries.retain(|entry| {
+        let fits = bytes < BATCH_BYTES;
+        bytes += entry.terms.len();
+        fits
+    });
+    let items = entries.iter().map(news).collect::<Result<Vec<_>>>()?;
+    let reply: Reply = agent.context.call(Method::POST, &aggregator, "/hosted", &items).await?;
+
+    let offered =
+        || entries.iter().zip(&items).filter(|(_, item)| matches!(item.news, News::Offered(_))).map(|(entry, _)| entry);
+    let mut transaction = agent.database.write().await?;
+    let mut current =
+        book::find_many(&mut transaction, offered().map(|entry| (&*entry.owner, &*entry.id)).collect()).await?;
+    let mut answered = Vec::new();
+    for (sent, answer) in offered().zip(reply.flex_offer) {
+        // The answer is not for an offer that has replaced the one that was sent.
+        let entry = current.remove(&(sent.owner.clone(), sent.id.clone())).filter(|entry| entry.number == sent.number);
+        if let Some(mut entry) = entry {
+            controller::answered(&mut entry, answer.state, answer.state_reason, agent.context.now())?;
+            answered.push(entry);
+        }
+    }
+    book::save(&mut transaction, &answered).await?;
+    book::mark_sent(&mut transaction, &entries).await?;
+    // This also has the job run again, for the next batch.
+    agent.commit(transaction, &[]).await?;
+    Ok(None)
+}
+
+/// Only where an offer stands now is told, so a long outage leaves no backlog of stale messages.
+fn news(entry: &Entry) -> Result<OfferNews> {
+    let news = match (entry.state, entry.schedule.clone().filter(|_| entry.firm)) {
+        (State::Assigned | State::Executed, Some(schedule)) => News::Running { schedule, executed: !entry.is_live() },
+        _ if entry.is_live() => News::Offered(RawValue::from_string(entry.terms.clone())?),
+        _ => News::Withdrawn,
+    };
+    Ok(OfferNews { owner: entry.owner.clone(), id: entry.id.clone(), news })
+}
