@@ -1,1 +1,68 @@
-fn main() {}
+//! The `vme` program.
+
+mod client;
+mod demo;
+mod exit;
+mod files;
+mod offline;
+mod server;
+mod tls;
+
+use std::{io::IsTerminal, process::ExitCode, time::Duration};
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::{filter::LevelFilter, filter::Targets, prelude::*};
+
+use exit::{Failure, Outcome};
+
+/// A virtual energy market: devices say how long they can wait, and each gets a schedule.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log to standard error: off, error, warn, info, debug or trace
+    #[arg(long, env = "VME_LOG", global = true, default_value = "warn", value_name = "LEVEL", display_order = 100)]
+    log: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Watch a simulated neighbourhood use the real services, on a fast clock
+    Demo(demo::Demo),
+    /// Run all services, with their own XMPP server and database
+    Serve(server::Serve),
+    /// Give a home or another system its credentials
+    Enroll(client::Enroll),
+    /// Send one request, by HTTP or by XMPP
+    Call(client::Call),
+    #[command(flatten)]
+    Offline(offline::Command),
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, log } = Arguments::parse();
+    // sqlx warns of every statement that takes a second, which a large batch rightly does.
+    let filter = Targets::new().with_default(log).with_target("sqlx", log.min(LevelFilter::ERROR));
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines).with(filter).init();
+    exit::status(match command {
+        Command::Demo(demo) => demo.run(),
+        Command::Serve(serve) => block_on(serve.run()),
+        Command::Enroll(enroll) => block_on(enroll.run()),
+        Command::Call(call) => block_on(call.run()),
+        Command::Offline(command) => command.run(),
+    })
+}
+
+/// Runs a command that uses the network, and ends all that it started.
+fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<Outcome, Failure> {
+    // For the HTTP client.
+    let _ = tls::provider().install_default();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // A round that is still computing has stored nothing, and is run again at the next start.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    result.map(|()| Outcome::Done)
+}

@@ -1,0 +1,104 @@
+//! `vme call`.
+
+use std::{
+    io::{Read, Write},
+    net::IpAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::{
+    body::{Body, Bytes, to_bytes},
+    http::{Method, Request, StatusCode, Uri, uri::Authority},
+};
+use reqwest::Certificate;
+use tower::ServiceExt;
+
+use super::{credentials, http};
+use crate::exit::Failure;
+
+/// A round of a large fleet is answered only when it is done.
+const XMPP_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+pub struct Call {
+    /// GET, POST, PUT or DELETE
+    #[arg(value_parser = |text: &str| text.to_uppercase().parse::<Method>())]
+    method: Method,
+    /// Such as http://127.0.0.1:8080/market/prices or httpx://market.vme.localhost/prices
+    url: Uri,
+    /// The file to send, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    body: Option<PathBuf>,
+    /// A folder from `vme enroll`, or the server's data folder to call as the operator
+    #[arg(long, env = "VME_CREDENTIALS", value_name = "DIR")]
+    credentials: Option<PathBuf>,
+}
+
+impl Call {
+    /// Prints the answer's body, also that of a refusal.
+    pub async fn run(self) -> Result<(), Failure> {
+        let body = self.body.as_deref().map(read_body).transpose().map_err(Failure::Input)?.unwrap_or_default();
+        let (status, answer) = match self.url.scheme_str() {
+            Some("httpx") => self.by_xmpp(body).await?,
+            _ => {
+                let response = self.http_request().map_err(Failure::Input)?.body(body).send().await?;
+                (response.status(), response.bytes().await?)
+            }
+        };
+        let mut out = std::io::stdout().lock();
+        out.write_all(&answer)?;
+        if answer.last().is_some_and(|&last| last != b'\n') {
+            writeln!(out)?;
+        }
+        status.is_success().then_some(()).ok_or_else(|| anyhow!("the answer was {status}").into())
+    }
+
+    async fn by_xmpp(self, body: Vec<u8>) -> Result<(StatusCode, Bytes), Failure> {
+        let folder = self.credentials.context("httpx:// needs --credentials").map_err(Failure::Input)?;
+        let (link, _) = xep0332::connect(credentials::login(&folder).map_err(Failure::Input)?).await?;
+        let request = Request::builder().method(self.method).uri(self.url).body(Body::from(body))?;
+        let response = link.with_timeout(XMPP_TIMEOUT).oneshot(request).await?;
+        Ok((response.status(), to_bytes(Body::new(response.into_body()), usize::MAX).await?))
+    }
+
+    fn http_request(&self) -> Result<reqwest::RequestBuilder> {
+        let folder = self.credentials.as_deref();
+        let client = match (self.url.scheme_str(), folder) {
+            (Some("https"), None) => http::builder(),
+            (Some("https"), Some(folder)) => {
+                http::builder().tls_certs_merge([Certificate::from_der(&credentials::authority(folder)?)?])
+            }
+            (Some("http"), _) => {
+                let local = self.url.authority().is_some_and(is_loopback);
+                ensure!(
+                    local || folder.is_none(),
+                    "{} would get the token in the clear: use https:// or httpx://",
+                    self.url
+                );
+                http::builder().tls_certs_only([])
+            }
+            _ => bail!("the URL must begin with http://, https:// or httpx://"),
+        };
+        let request = client.build()?.request(self.method.clone(), self.url.to_string());
+        Ok(match folder {
+            Some(folder) => request.bearer_auth(credentials::token(folder)?),
+            None => request,
+        })
+    }
+}
+
+fn is_loopback(authority: &Authority) -> bool {
+    let host = authority.host().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+fn read_body(file: &Path) -> Result<Vec<u8>> {
+    if file != Path::new("-") {
+        return std::fs::read(file).with_context(|| format!("cannot read {}", file.display()));
+    }
+    let mut body = Vec::new();
+    std::io::stdin().read_to_end(&mut body)?;
+    Ok(body)
+}

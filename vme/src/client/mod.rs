@@ -1,0 +1,10 @@
+//! The commands that call a running server.
+
+mod call;
+mod credentials;
+mod enroll;
+mod http;
+
+pub use call::Call;
+pub use enroll::Enroll;
+pub use http::Http;

@@ -1,0 +1,105 @@
+//! `vme demo`: the real server on a simulated clock, used by a simulated neighbourhood.
+
+mod home;
+mod neighbourhood;
+mod world;
+
+use std::{
+    io::{ErrorKind, Write, stdout},
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use flexoffer::{Prices, Slot};
+use tokio::time::MissedTickBehavior;
+
+use self::{neighbourhood::Neighbourhood, world::DAY};
+use crate::{
+    block_on,
+    client::Http,
+    exit::{Failure, Outcome},
+    server::{Choices, Server, folder, stop_signal},
+};
+
+/// 5 April 2027: a season for both heating and solar. A fixed day also makes every run alike.
+const FIRST_DAY: Slot = Slot(20_913 * DAY);
+
+#[derive(clap::Args)]
+pub struct Demo {
+    /// How many homes to simulate
+    #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    homes: u32,
+    /// A price file to use, from its first noon on and repeated when it ends [default: made-up prices]
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+    /// Where to serve HTTP meanwhile [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<SocketAddr>,
+    /// Stop after so many simulated days [default: run until Ctrl-C]
+    #[arg(long, value_name = "N")]
+    days: Option<u16>,
+    /// How long a simulated day takes at least; 0 for as fast as possible
+    #[arg(long, default_value_t = 12, value_name = "N")]
+    seconds_per_day: u32,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<Outcome, Failure> {
+        let prices = self.prices.as_deref().map(read_prices).transpose().map_err(Failure::Input)?;
+        let mut data = None;
+        // The folder is made once Ctrl-C is caught, and removed once the services have stopped writing to it.
+        block_on(async {
+            let stop = stop_signal()?;
+            let data = data.insert(
+                tempfile::Builder::new().prefix("vme-demo-").tempdir().context("cannot make a temporary folder")?,
+            );
+            let result = tokio::select! {
+                () = stop => Ok(()),
+                result = self.simulate(data.path(), prices) => result,
+            };
+            match result {
+                Err(Failure::Running(error)) if error.downcast_ref().is_some_and(is_closed_pipe) => Ok(()),
+                result => result,
+            }
+        })
+    }
+
+    async fn simulate(&self, data: &Path, prices: Option<Prices>) -> Result<(), Failure> {
+        let first = prices.as_ref().and_then(Prices::span).map_or(FIRST_DAY, |span| span.start);
+        let noon = first + (DAY / 2 - first.0).rem_euclid(DAY);
+        let free_port = Some((Ipv4Addr::LOCALHOST, 0).into());
+        let (http, simulated_time) = (self.http.or(free_port), Some(noon.start()));
+        let choices = Choices { data: Some(data.into()), http, xmpp: free_port, domain: None, simulated_time };
+        let server = Server::start(&choices.over(Choices::default()).map_err(Failure::Input)?).await?;
+        let token = data.join(folder::OPERATOR_TOKEN);
+        writeln!(
+            stdout(),
+            "The services are at {}, and the operator's token is in {}",
+            server.addresses.http,
+            token.display()
+        )?;
+
+        let operator = Http::new(&server.addresses.http, folder::operator_token(data)?)?;
+        let mut neighbourhood = Neighbourhood::settle(operator, self.homes as usize, prices).await?;
+        let mut pace = tokio::time::interval(
+            (Duration::from_secs(self.seconds_per_day.into()) / DAY as u32).max(Duration::from_nanos(1)),
+        );
+        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        for slot in Slot::each(noon..noon + DAY * i64::from(self.days.unwrap_or(u16::MAX))) {
+            pace.tick().await;
+            neighbourhood.live_through(slot).await?;
+        }
+        Ok(())
+    }
+}
+
+fn read_prices(file: &Path) -> Result<Prices> {
+    let read = || anyhow::Ok(Prices::read(&std::fs::read(file)?)?);
+    read().with_context(|| file.display().to_string())
+}
+
+fn is_closed_pipe(error: &std::io::Error) -> bool {
+    error.kind() == ErrorKind::BrokenPipe
+}

@@ -1,0 +1,131 @@
+//! The simulated homes, one quarter-hour at a time, and the lines that tell what happened.
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use flexoffer::{Energy, Power, Prices, Slot};
+use futures::{StreamExt, TryStreamExt, stream};
+use reqwest::Method;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+use vme_aggregator::{Summaries, Summary};
+
+use super::{
+    home::Home,
+    world::{self, DAY},
+};
+use crate::client::Http;
+
+const HOMES_AT_ONCE: usize = 16;
+
+pub struct Neighbourhood {
+    operator: Http,
+    homes: Vec<Home>,
+    price_file: Option<Prices>,
+    currency: String,
+    last_round: i64,
+    /// What the agent told the devices to draw since noon.
+    today: Tally,
+}
+
+#[derive(Default)]
+struct Tally {
+    drawn: Energy,
+    produced: Energy,
+    peak: Power,
+}
+
+impl Neighbourhood {
+    pub async fn settle(operator: Http, homes: usize, price_file: Option<Prices>) -> Result<Self> {
+        let limit = world::import_limit(homes).0;
+        writeln!(
+            stdout(),
+            "{homes} homes with washers, cars, heat pumps, batteries and solar share a {limit:.0} kW connection."
+        )?;
+        writeln!(stdout(), "Each round plans the offers that are still open. Ctrl-C stops.")?;
+        let homes = stream::iter(0..homes)
+            .map(|index| Home::enroll(&operator, index))
+            .buffered(HOMES_AT_ONCE)
+            .try_collect()
+            .await?;
+        Ok(Self { operator, homes, price_file, currency: String::new(), last_round: 0, today: Tally::default() })
+    }
+
+    pub async fn live_through(&mut self, slot: Slot) -> Result<()> {
+        if world::hour(slot) == 12.0 {
+            self.publish_tomorrow(slot).await?;
+            writeln!(stdout(), "\ntime (UTC)        offers  macro offers        saving  peak unmanaged  peak planned")?;
+        }
+        let lives = stream::iter(&mut self.homes).map(|home| home.live(slot));
+        lives.buffer_unordered(HOMES_AT_ONCE).try_collect::<()>().await?;
+        self.draw_power(slot).await?;
+        self.advance_to(slot + 1).await?;
+
+        let summaries: Summaries = self.operator.get(&format!("/aggregator/rounds?after={}", self.last_round)).await?;
+        for summary in summaries.rounds {
+            self.print(&summary)?;
+            self.last_round = summary.round;
+        }
+        if world::hour(slot + 1) == 12.0 {
+            let Tally { drawn, produced, peak } = std::mem::take(&mut self.today);
+            let (drawn, produced, peak) = (drawn.0, produced.0, peak.0);
+            writeln!(
+                stdout(),
+                "In these 24 hours the devices drew {drawn:.0} kWh and gave {produced:.0} kWh. The load peaked at {peak:.0} kW."
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn publish_tomorrow(&mut self, noon: Slot) -> Result<()> {
+        let known = noon..noon + DAY * 3 / 2;
+        let prices = world::prices(self.price_file.as_ref(), known.clone());
+        self.currency = prices.currency().unwrap_or_default().into();
+        let _: IgnoredAny =
+            self.operator.send(Method::PUT, "/market/grid", world::grid_file(self.homes.len(), known)).await?;
+        let _: IgnoredAny = self.operator.json(Method::PUT, "/market/prices", &prices).await?;
+        self.advance_to(noon).await
+    }
+
+    async fn advance_to(&self, slot: Slot) -> Result<()> {
+        self.operator.json(Method::PUT, "/clock/time", &json!({"now": slot})).await.map(|_: IgnoredAny| ())
+    }
+
+    /// Each device draws what its agent says.
+    async fn draw_power(&mut self, slot: Slot) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Page {
+            ders: Vec<Commanded>,
+            next: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Commanded {
+            setpoint: flexoffer_agent::Setpoint,
+        }
+        let mut load = world::base_load(slot) * self.homes.len() as f64;
+        let mut cursor = Some("0".to_owned());
+        while let Some(after) = cursor {
+            let page: Page = self.operator.get(&format!("/agent/ders?limit=10000&after={after}")).await?;
+            for power in page.ders.into_iter().map(|device| device.setpoint.power_kw) {
+                load += power;
+                let total = if power.0 > 0.0 { &mut self.today.drawn } else { &mut self.today.produced };
+                *total += Power(power.0.abs()).during(Slot::LENGTH);
+            }
+            cursor = page.next;
+        }
+        self.today.peak.0 = self.today.peak.0.max(load.0);
+        Ok(())
+    }
+
+    fn print(&self, summary: &Summary) -> Result<()> {
+        let Summary { time, macro_offers, saving, report, .. } = summary;
+        let (time, saving) = (time.format("%Y-%m-%d %H:%M"), format!("{saving:.2} {}", self.currency));
+        let (offers, unmanaged, planned) = (report.offers, report.unmanaged_peak_kw.0, report.peak_kw.0);
+        let overload = report.overloads.iter().map(|overload| overload.kwh.0).sum::<f64>();
+        let remark = if overload > 0.0 { format!("  {overload:.2} kWh over a limit") } else { String::new() };
+        Ok(writeln!(
+            stdout(),
+            "{time}  {offers:6}  {macro_offers:12}  {saving:>12}  {unmanaged:11.0} kW  {planned:9.0} kW{remark}"
+        )?)
+    }
+}

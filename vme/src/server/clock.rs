@@ -1,0 +1,37 @@
+//! The service that moves a simulated clock.
+
+use axum::{Json, extract::State, routing::get};
+use chrono::Datelike;
+use flexoffer::{Time, limits::YEARS};
+use serde::{Deserialize, Serialize};
+use vme_service::{Api, Context, ErrorForm, Jobs, JsonBody, Problem, Result, Routes, Service};
+
+#[derive(Serialize, Deserialize)]
+struct Reading {
+    now: Time,
+}
+
+pub fn service(context: &Context) -> Service {
+    Routes::new(context)
+        .add(Api::CLOCK, "/time", get(read).put(advance))
+        .finish(context.jobs.clone(), ErrorForm::ProblemDocument)
+}
+
+pub fn check(time: Time) -> Result<Time> {
+    let years =
+        || Problem::invalid(format!("a simulated time must be in the years {} to {}", YEARS.start, YEARS.end - 1));
+    YEARS.contains(&time.year()).then_some(time).ok_or_else(years)
+}
+
+async fn read(State(jobs): State<Jobs>) -> Json<Reading> {
+    Json(Reading { now: jobs.now() })
+}
+
+/// Answers once all that fell due on the way has been done.
+async fn advance(State(jobs): State<Jobs>, JsonBody(Reading { now }): JsonBody<Reading>) -> Result<Json<Reading>> {
+    if now < jobs.now() {
+        return Err(Problem::conflict(format!("the clock cannot go back from {}", jobs.now())));
+    }
+    jobs.advance_to(check(now)?).await?;
+    Ok(read(State(jobs)).await)
+}

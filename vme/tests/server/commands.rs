@@ -1,0 +1,111 @@
+//! `serve`, `enroll` and `call`.
+
+use std::{fs, net::TcpListener};
+
+use tempfile::TempDir;
+
+use crate::harness::{Server, assert_fails, shiftable, stdout_of, vme};
+
+const FREE_PORTS: [&str; 4] = ["--http", "127.0.0.1:0", "--xmpp", "127.0.0.1:0"];
+
+#[test]
+fn a_server_that_cannot_start_says_why_in_one_line() {
+    let mut server = Server::start_with(&[]);
+    let serve = |flags: &[&str]| server.command(&["serve"]).args(flags).output().unwrap();
+    assert_fails(serve(&[]), 1, "another vme server is using the data folder vme-data");
+
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap().to_string();
+    assert_fails(serve(&["--data", "other", "--http", &taken]), 1, &format!("cannot listen on {taken} for HTTP"));
+    assert_fails(serve(&["--data", "other", "--http", "127.0.0.1:0", "--xmpp", &taken]), 1, "--xmpp");
+    // Permissions do not stop root, but a file in the way stops everybody.
+    assert_fails(serve(&["--data", "vme-data/ca.pem/data"]), 1, "cannot write to the data folder");
+    assert_fails(serve(&["--http", "0.0.0.0:0"]), 2, "loopback");
+
+    server.kill();
+    let serve = |flags: &[&str]| server.command(&["serve"]).args(FREE_PORTS).args(flags).output().unwrap();
+    assert_fails(serve(&["--domain", "other.localhost"]), 1, "belongs to the domain vme.localhost");
+    for suffix in ["", "-wal"] {
+        fs::write(server.path(&format!("vme-data/db/market.sqlite{suffix}")), "no database".repeat(500)).unwrap();
+    }
+    assert_fails(serve(&[]), 1, "market.sqlite");
+}
+
+#[test]
+fn flags_override_variables_which_override_the_file() {
+    let folder = TempDir::new().unwrap();
+    let serve = |file: &str| {
+        fs::write(folder.path().join("vme.toml"), file).unwrap();
+        let mut command = vme();
+        command.current_dir(&folder).args(["serve", "--config", "vme.toml"]);
+        command
+    };
+    // Each address is refused before anything listens, and the refusal shows which one was chosen.
+    let file = "http = '0.0.0.0:1'";
+    assert_fails(serve(file).output().unwrap(), 2, "0.0.0.0:1");
+    assert_fails(serve(file).env("VME_HTTP", "0.0.0.0:2").output().unwrap(), 2, "0.0.0.0:2");
+    assert_fails(
+        serve(file).env("VME_HTTP", "0.0.0.0:2").args(["--http", "0.0.0.0:3"]).output().unwrap(),
+        2,
+        "0.0.0.0:3",
+    );
+    assert_fails(serve("\nhtpp = 1").output().unwrap(), 2, "vme.toml, line 2: unknown field `htpp`");
+}
+
+#[test]
+fn enrolling_hands_out_secrets_once_and_stores_none() {
+    let mut server = Server::start("08:00");
+    server.enroll("home-1", "home", "");
+    let enroll =
+        |name: &str, out: &str| server.command(&["enroll", name, "--role", "home", "--out", out]).output().unwrap();
+    assert_fails(enroll("Home-1", "new"), 2, "already exists");
+    assert_fails(enroll("aggregator", "new"), 2, "already exists");
+    assert_fails(enroll("my home", "new"), 2, "letters");
+    assert_fails(enroll("home-2", "home-1"), 2, "already holds credentials");
+    assert!(!server.path("new").exists());
+
+    let secrets = ["token", "password"].map(|key| server.credential("home-1", key));
+    for file in fs::read_dir(server.path("vme-data/db")).unwrap() {
+        let stored = fs::read(file.unwrap().path()).unwrap();
+        assert!(secrets.iter().all(|secret| !String::from_utf8_lossy(&stored).contains(secret)));
+    }
+    #[cfg(unix)]
+    for file in [
+        "home-1/credentials.toml",
+        "home-1/key.pem",
+        "vme-data/operator.token",
+        "vme-data/authority.toml",
+        "vme-data/db",
+    ] {
+        let mode = std::os::unix::fs::PermissionsExt::mode(&fs::metadata(server.path(file)).unwrap().permissions());
+        assert_eq!(mode & 0o077, 0, "{file}");
+    }
+
+    server.kill();
+    let output = server.command(&["enroll", "home-2", "--role", "home", "--out", "new"]).output().unwrap();
+    assert_fails(output, 1, "no server is running");
+}
+
+#[test]
+fn call_speaks_http_and_xmpp() {
+    let server = Server::start("08:00");
+    server.enroll("home-1", "home", "");
+    fs::write(server.path("offer.json"), shiftable("1", "09:00", "10:00", &[1.0]).to_string()).unwrap();
+    let call = |method: &str, url: &str, credentials: &str| {
+        server.command(&["call", method, url, "--credentials", credentials])
+    };
+    let (httpx, http) =
+        ("httpx://aggregator.vme.localhost/flexoffers", format!("{}/aggregator/flexoffers", server.http));
+
+    let reply = stdout_of(call("post", httpx, "home-1").args(["--body", "offer.json"]));
+    assert_eq!(reply, "{\"flexOffer\":[{\"id\":\"1\",\"state\":\"accepted\"}]}\n");
+    let listed = stdout_of(&mut call("GET", httpx, "home-1"));
+    assert!(listed.contains(r#""owner":"home-1""#), "{listed}");
+    assert_eq!(stdout_of(&mut call("GET", &http, "home-1")), listed);
+    assert_eq!(stdout_of(&mut call("GET", &http, "vme-data")), listed);
+
+    assert_fails(call("GET", &format!("{httpx}/2"), "home-1").output().unwrap(), 1, "404");
+    assert_fails(server.command(&["call", "GET", &http]).output().unwrap(), 1, "401");
+    assert_fails(call("GET", "ftp://localhost/", "home-1").output().unwrap(), 2, "httpx://");
+    assert_fails(call("POST", &http, "home-1").args(["--body", "none.json"]).output().unwrap(), 2, "none.json");
+}

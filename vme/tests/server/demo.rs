@@ -1,0 +1,62 @@
+//! `vme demo`.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::harness::{stdout_of, vme};
+
+/// The numbers in a line, its date and time aside.
+fn figures(line: &str) -> Vec<f64> {
+    line.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+}
+
+#[test]
+fn two_days_save_money_within_the_limit() {
+    let output = stdout_of(vme().args(["demo", "--homes", "60", "--days", "2", "--seconds-per-day", "0"]));
+    let limit = figures(output.lines().nth(1).unwrap())[1];
+    let noons: Vec<_> =
+        output.lines().filter(|line| line.contains(" 12:00 ")).map(figures).filter(|round| round[0] > 40.0).collect();
+    assert_eq!(noons.len(), 2, "{output}");
+    for round in noons {
+        let [offers, macro_offers, saving, _, planned_peak] = round[..] else { panic!("{output}") };
+        assert!(macro_offers < offers && saving > 5.0 && planned_peak <= limit, "{output}");
+    }
+    let days: Vec<_> = output.lines().filter(|line| line.starts_with("In these 24 hours")).map(figures).collect();
+    assert_eq!(days.len(), 2, "{output}");
+    assert!(days.iter().all(|day| day[1] > 300.0 && day[2] > 50.0 && day[3] <= limit), "{output}");
+    assert!(!output.contains("over a limit"), "{output}");
+}
+
+#[test]
+fn a_price_file_sets_the_dates_and_is_repeated() {
+    let folder = TempDir::new().unwrap();
+    let rows: String = (0..24).map(|hour| format!("2021-06-01T{hour:02}:00:00Z,{}\n", 10 * (hour % 7))).collect();
+    fs::write(folder.path().join("prices.csv"), format!("start,price\n{rows}")).unwrap();
+    let flags = ["demo", "--homes", "5", "--days", "2", "--seconds-per-day", "0", "--prices", "prices.csv"];
+    let output = stdout_of(vme().current_dir(&folder).args(flags));
+    assert!(output.contains("2021-06-01 12:00") && output.contains("2021-06-02 12:00"), "{output}");
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_leaves_nothing_behind() {
+    use std::io::{BufRead, BufReader};
+
+    use nix::{sys::signal, unistd::Pid};
+
+    let folder = TempDir::new().unwrap();
+    let mut demo = vme();
+    demo.args(["demo", "--homes", "20"])
+        .env("TMPDIR", folder.path())
+        .current_dir(&folder)
+        .stdout(std::process::Stdio::piped());
+    let mut demo = crate::harness::Process(demo.spawn().unwrap());
+    let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains(" 12:00 ")));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+
+    signal::kill(Pid::from_raw(demo.0.id() as i32), signal::SIGINT).unwrap();
+    assert!(demo.0.wait().unwrap().success());
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}

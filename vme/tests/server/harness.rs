@@ -1,0 +1,273 @@
+use std::{
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    body::{Body, Bytes, to_bytes},
+    http::{Request, Uri},
+};
+use chrono::{NaiveTime, TimeDelta};
+use flexoffer::Time;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tower::ServiceExt;
+use xep0332::Login;
+
+use crate::tls;
+
+pub fn vme() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_vme"))
+}
+
+/// A time of day on the day that the tests play on.
+pub fn at(time: &str) -> Time {
+    let time = NaiveTime::parse_from_str(time, "%H:%M").unwrap();
+    "2030-03-05".parse::<chrono::NaiveDate>().unwrap().and_time(time).and_utc()
+}
+
+pub fn stamp(time: &str) -> String {
+    at(time).to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+/// A load that draws `kwh` in successive quarter-hours and may start from `earliest` to `latest`.
+pub fn shiftable(id: &str, earliest: &str, latest: &str, kwh: &[f64]) -> Value {
+    let slices: Vec<_> =
+        kwh.iter().map(|kwh| json!({"energyConstraintList": [{"lower": kwh, "upper": kwh}]})).collect();
+    json!({"id": id, "startAfterTime": at(earliest), "startBeforeTime": at(latest), "flexOfferProfileConstraints": slices})
+}
+
+pub fn car(id: &str, arrival: &str, hours: usize, kw: f64, kwh: f64) -> Value {
+    json!({
+        "id": id, "startAfterTime": at(arrival), "startBeforeTime": at(arrival),
+        "flexOfferProfileConstraints": vec![json!({"energyConstraintList": [{"lower": 0, "upper": kw / 4.0}]}); hours * 4],
+        "totalEnergyConstraint": {"lower": kwh, "upper": kwh},
+    })
+}
+
+/// The kWh of an offer's schedule in each hour, to the watt-hour.
+pub fn hourly(offer: &Value) -> Vec<f64> {
+    let slices =
+        offer["flexOfferSchedule"]["scheduleSlices"].as_array().unwrap_or_else(|| panic!("unscheduled: {offer}"));
+    let sum = |hour: &[Value]| hour.iter().map(|slice| slice["energyAmount"].as_f64().unwrap()).sum::<f64>();
+    slices.chunks(4).map(|hour| (sum(hour) * 1000.0).round() / 1000.0).collect()
+}
+
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Asserts the exit status, and that standard error is one line that holds `words`.
+#[track_caller]
+pub fn assert_fails(output: Output, status: i32, words: &str) {
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), error.lines().count()), (Some(status), 1), "{error}");
+    assert!(error.contains(words), "{error}");
+}
+
+/// A process that ends with the test, also one that fails.
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Server {
+    process: Option<Process>,
+    pub folder: TempDir,
+    pub http: String,
+    pub xmpp: String,
+}
+
+impl Server {
+    pub fn start(time: &str) -> Self {
+        Self::start_with(&["--simulated-time", &stamp(time)])
+    }
+
+    pub fn start_with(flags: &[&str]) -> Self {
+        let _ = tls::provider().install_default();
+        let mut server =
+            Self { process: None, folder: TempDir::new().unwrap(), http: String::new(), xmpp: String::new() };
+        server.launch(flags);
+        server
+    }
+
+    /// Kills the server without warning, and starts it again at `time`.
+    pub fn restart(&mut self, time: &str) {
+        self.kill();
+        self.launch(&["--simulated-time", &stamp(time)]);
+    }
+
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    fn launch(&mut self, flags: &[&str]) {
+        let mut serve = self.command(&["serve", "--http", "127.0.0.1:0", "--xmpp", "127.0.0.1:0"]);
+        let mut process = Process(serve.args(flags).stdout(Stdio::piped()).spawn().unwrap());
+        let greeting = BufReader::new(process.0.stdout.as_mut().unwrap()).lines().take(2).count();
+        assert_eq!(greeting, 2, "the server did not start");
+        let addresses = read_toml(&self.path("vme-data/server.toml"));
+        [self.http, self.xmpp] = ["http", "xmpp"].map(|key| addresses[key].as_str().unwrap().to_owned());
+        self.process = Some(process);
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The program, run where the server was.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = vme();
+        command.current_dir(&self.folder).args(arguments);
+        command
+    }
+
+    pub fn operator(&self) -> Caller {
+        self.with_token(std::fs::read_to_string(self.path("vme-data/operator.token")).unwrap().trim())
+    }
+
+    pub fn with_token(&self, token: &str) -> Caller {
+        Caller::Http { base: self.http.clone(), token: token.into() }
+    }
+
+    pub fn enroll(&self, name: &str, role: &str, location: &str) -> Caller {
+        stdout_of(&mut self.command(&["enroll", name, "--role", role, "--location", location, "--out", name]));
+        self.http_as(name)
+    }
+
+    pub fn credential(&self, name: &str, key: &str) -> String {
+        read_toml(&self.path(name).join("credentials.toml"))[key].as_str().unwrap().to_owned()
+    }
+
+    pub fn http_as(&self, name: &str) -> Caller {
+        self.with_token(&self.credential(name, "token"))
+    }
+
+    /// Logs in by XMPP. The inbox gets each request that is sent to this resource.
+    pub async fn xmpp_as(&self, name: &str, resource: &str) -> (Caller, Inbox) {
+        let login = Login::Client {
+            server: self.xmpp.clone(),
+            jid: format!("{}/{resource}", self.credential(name, "jid")).parse().unwrap(),
+            password: self.credential(name, "password"),
+            tls: tls::client(CertificateDer::from_pem_file(self.path(name).join("ca.pem")).unwrap()).unwrap(),
+        };
+        let (client, incoming) = xep0332::connect(login).await.unwrap();
+        let inbox = Inbox::default();
+        let requests = inbox.0.clone();
+        let record = async move |uri: Uri, body: Bytes| {
+            requests.lock().unwrap().push((uri.path().to_owned(), serde_json::from_slice(&body).unwrap()));
+        };
+        tokio::spawn(incoming.serve(axum::Router::new().fallback(record)));
+        (Caller::Xmpp(client), inbox)
+    }
+
+    pub async fn advance(&self, time: &str) {
+        self.operator().put("/clock/time", json!({"now": at(time)})).await;
+    }
+
+    pub async fn set_hourly_prices(&self, from: &str, prices: &[f64]) {
+        let rows = (0..)
+            .zip(prices)
+            .map(|(hour, price)| format!("{},{price}\n", (at(from) + TimeDelta::hours(hour)).to_rfc3339()));
+        self.operator().put("/market/prices", format!("start,price\n{}", rows.collect::<String>())).await;
+    }
+
+    pub async fn set_grid(&self, rows: &str) {
+        self.operator()
+            .put("/market/grid", format!("start,location,base_kw,import_limit_kw,export_limit_kw,parent\n{rows}"))
+            .await;
+    }
+}
+
+fn read_toml(file: &Path) -> toml::Table {
+    std::fs::read_to_string(file).unwrap().parse().unwrap()
+}
+
+#[derive(Default)]
+pub struct Inbox(Arc<Mutex<Vec<(String, Value)>>>);
+
+impl Inbox {
+    /// The paths and bodies that have come since the last look.
+    pub fn take(&self) -> Vec<(String, Value)> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+
+    /// The same, for a device: each command's kW, and the time of day until which it holds.
+    pub fn commands(&self) -> Vec<(f64, String)> {
+        let until = |body: &Value| body["until"].as_str().map_or("", |until| &until[11..16]).to_owned();
+        self.take()
+            .iter()
+            .map(|(_, body)| ((body["powerKw"].as_f64().unwrap() * 1000.0).round() / 1000.0, until(body)))
+            .collect()
+    }
+}
+
+pub enum Caller {
+    Http { base: String, token: String },
+    Xmpp(xep0332::Client),
+}
+
+impl Caller {
+    /// The status and the body, which is a JSON string if it is no JSON.
+    pub async fn call(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
+        let (status, body) = match self {
+            Self::Http { base, token } => {
+                let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+                let mut request =
+                    client.request(method.parse().unwrap(), format!("{base}{path}")).body(body.to_string());
+                if !token.is_empty() {
+                    request = request.bearer_auth(token);
+                }
+                let response = request.send().await.unwrap();
+                (response.status(), response.bytes().await.unwrap())
+            }
+            Self::Xmpp(client) => {
+                let (service, resource) = path[1..].split_once('/').unwrap();
+                let request =
+                    Request::builder().method(method).uri(format!("httpx://{service}.vme.localhost/{resource}"));
+                let response =
+                    client.clone().oneshot(request.body(Body::from(body.to_string())).unwrap()).await.unwrap();
+                (response.status(), to_bytes(Body::new(response.into_body()), usize::MAX).await.unwrap())
+            }
+        };
+        (status.as_u16(), serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()))
+    }
+
+    async fn succeed(&self, method: &str, path: &str, body: impl ToString) -> Value {
+        let (status, body) = self.call(method, path, body).await;
+        assert!((200..300).contains(&status), "{method} {path}: {status} {body}");
+        body
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        self.succeed("GET", path, "").await
+    }
+
+    pub async fn post(&self, path: &str, body: impl ToString) -> Value {
+        self.succeed("POST", path, body).await
+    }
+
+    pub async fn put(&self, path: &str, body: impl ToString) -> Value {
+        self.succeed("PUT", path, body).await
+    }
+
+    pub async fn delete(&self, path: &str) {
+        self.succeed("DELETE", path, "").await;
+    }
+
+    /// Asserts that a request is refused with this status, and a message that holds `words`.
+    pub async fn assert_refused(&self, method: &str, path: &str, body: impl ToString, status: u16, words: &str) {
+        let (seen, body) = self.call(method, path, body).await;
+        let message = body["detail"].as_str().or(body["errorMessage"].as_str()).unwrap_or_default();
+        assert!(seen == status && message.contains(words), "{method} {path}: {seen} {body}");
+    }
+}

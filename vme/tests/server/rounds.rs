@@ -1,0 +1,128 @@
+//! Rounds, and the market behind them.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Server, car, hourly, shiftable, stamp};
+
+const OFFERS: &str = "/aggregator/flexoffers";
+
+async fn start_of(server: &Server, id: &str) -> Value {
+    server.operator().get(&format!("{OFFERS}/{id}")).await["flexOfferSchedule"]["startTime"].clone()
+}
+
+/// Two cars of 11 kW that need 11 kWh each, behind one limit. Gives the round's summary and their load per hour.
+async fn two_cars_behind(limit: f64) -> (Value, Vec<f64>) {
+    let server = Server::start("08:00");
+    let operator = server.operator();
+    server.set_hourly_prices("09:00", &[10.0, 20.0, 100.0]).await;
+    server.set_grid(&format!(",,0,{limit},,\n")).await;
+    operator.post(OFFERS, json!(["1", "2"].map(|id| car(id, "09:00", 3, 11.0, 11.0)))).await;
+    let summary = operator.post("/aggregator/schedule", "").await;
+    let offers = operator.get(OFFERS).await;
+    let [one, two] = [0, 1].map(|index| hourly(&offers["flexOffer"][index]));
+    for car in [&one, &two] {
+        assert!((car.iter().sum::<f64>() - 11.0).abs() < 0.003, "{car:?}");
+    }
+    (summary, one.iter().zip(two).map(|(one, two)| one + two).collect())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn cars_share_a_limit() {
+    let (summary, load) = two_cars_behind(11.0).await;
+    assert!(load.iter().zip([11.0, 11.0, 0.0]).all(|(seen, right)| (seen - right).abs() < 0.01), "{load:?}");
+    assert!((summary["cost"].as_f64().unwrap() - 0.33).abs() < 0.001, "{summary}");
+    assert_eq!((&summary["overloads"], &summary["unmanagedPeakKw"]), (&json!([]), &json!(22.0)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_limit_that_cannot_be_kept_is_reported_and_the_cars_are_filled() {
+    let (summary, _) = two_cars_behind(5.0).await;
+    let overload: f64 = summary["overloads"].as_array().unwrap().iter().map(|one| one["kwh"].as_f64().unwrap()).sum();
+    assert!((overload - 7.0).abs() < 0.001, "{summary}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn offers_wait_for_prices_until_their_last_call() {
+    let server = Server::start("08:00");
+    let operator = server.operator();
+    let offers = [("never", "08:30", "09:00"), ("real", "12:00", "13:00"), ("estimate", "16:00", "16:00")];
+    operator.post(OFFERS, json!(offers.map(|(id, from, to)| shiftable(id, from, to, &[1.0; 4])))).await;
+    let summary = operator.post("/aggregator/schedule", "").await;
+    assert_eq!((&summary["offers"], &summary["waiting"]), (&json!(0), &json!(3)));
+
+    server.advance("10:00").await;
+    let lapsed = operator.get(&format!("{OFFERS}/never")).await;
+    assert_eq!(lapsed["state"], "rejected");
+    assert!(lapsed["stateReason"].as_str().unwrap().starts_with("startBeforeTime"));
+
+    server.set_hourly_prices("12:00", &[50.0, 10.0]).await;
+    server.advance("10:00").await;
+    assert_eq!(start_of(&server, "real").await, stamp("13:00"));
+    server.advance("15:55").await;
+    assert_eq!(start_of(&server, "estimate").await, Value::Null);
+    server.advance("15:59").await;
+    assert_eq!(start_of(&server, "estimate").await, stamp("16:00"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_firm_schedule_stays_and_counts_as_load() {
+    let server = Server::start("08:00");
+    server.set_hourly_prices("09:00", &[90.0, 10.0, 50.0, 70.0]).await;
+    server.set_grid(",,0,4,,\n").await;
+    server.operator().post(OFFERS, shiftable("early", "09:00", "12:00", &[1.0; 4])).await;
+    server.advance("09:05").await;
+    assert_eq!(start_of(&server, "early").await, stamp("10:00"));
+
+    server.operator().post(OFFERS, shiftable("late", "09:00", "12:00", &[1.0; 4])).await;
+    server.advance("09:06").await;
+    assert_eq!(start_of(&server, "late").await, stamp("11:00"));
+    server.set_hourly_prices("09:00", &[90.0, 90.0, 90.0, 0.0]).await;
+    server.advance("09:20").await;
+    assert_eq!(start_of(&server, "early").await, stamp("10:00"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_room_that_one_trader_has_bought_is_not_sold_to_another() {
+    let server = Server::start("08:00");
+    server.set_hourly_prices("09:00", &[90.0, 10.0, 50.0]).await;
+    server.set_grid(",,0,4,,\n").await;
+    let position = json!({"macroOffers": [shiftable("1", "09:00", "11:00", &[1.0; 4])]});
+    let clearing = server.enroll("rival", "trader", "").put("/market/position", position).await;
+    assert_eq!(clearing["schedules"][0]["start"], stamp("10:00"));
+    server.operator().post(OFFERS, shiftable("ours", "09:00", "11:00", &[1.0; 4])).await;
+    server.advance("08:01").await;
+    assert_eq!(start_of(&server, "ours").await, stamp("11:00"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn macro_offers_can_be_made_read_and_deleted_without_touching_an_offer() {
+    let server = Server::start("08:00");
+    let operator = server.operator();
+    server.set_hourly_prices("09:00", &[90.0, 10.0, 50.0]).await;
+    server.advance("08:01").await;
+    operator.post(OFFERS, json!(Vec::from_iter((0..20).map(|id| car(&id.to_string(), "09:00", 3, 11.0, 9.0))))).await;
+    assert_eq!(operator.post("/aggregator/aggregate", "").await, json!({"offers": 20, "macroOffers": 1, "waiting": 0}));
+    let listed = &operator.get("/aggregator/aggfos").await["flexOffer"][0];
+    assert_eq!(listed["members"].as_array().unwrap().len(), 20);
+    assert_eq!(&operator.get(&format!("/aggregator/aggfos/{}", listed["id"].as_str().unwrap())).await, listed);
+
+    operator.delete("/aggregator/aggfos").await;
+    assert_eq!(operator.get("/aggregator/aggfos").await, json!({"flexOffer": []}));
+    assert_eq!(operator.get(&format!("{OFFERS}?state=accepted")).await["flexOffer"].as_array().unwrap().len(), 20);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_file_that_is_refused_leaves_the_market_as_it_was() {
+    let server = Server::start("08:00");
+    let operator = server.operator();
+    let prices = |currency| json!({"currency": currency, "prices": [{"start": stamp("09:00"), "price": 5.0}]});
+    operator.put("/market/prices", prices("EUR")).await;
+    server.set_grid(",,0,4,,\n").await;
+    let grid = operator.get("/market/grid").await;
+
+    operator.assert_refused("PUT", "/market/prices", prices("DKK"), 409, "DKK").await;
+    operator.assert_refused("PUT", "/market/prices", "start,price\n2030-03-05T09:00:00Z,dear\n", 400, "line 2").await;
+    operator.assert_refused("PUT", "/market/grid", "location,import_limit_kw\nstreet,much\n", 400, "much").await;
+    assert_eq!(operator.get("/market/prices").await, prices("EUR"));
+    assert_eq!(operator.get("/market/grid").await, grid);
+}
