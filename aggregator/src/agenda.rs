@@ -30,8 +30,8 @@ enum Step {
 }
 
 impl Agenda {
-    pub fn new(mut entries: Vec<Entry>, prices: &Prices, now: Time) -> Self {
-        let steps: Vec<_> = entries.par_iter_mut().map(|entry| decide(entry, prices, now)).collect();
+    pub fn new(entries: Vec<Entry>, prices: &Prices, now: Time) -> Self {
+        let steps: Vec<_> = entries.par_iter().map(|entry| decide(entry, prices, now)).collect();
         let mut agenda = Self::default();
         for (entry, step) in entries.into_iter().zip(steps) {
             match step {
@@ -51,13 +51,11 @@ impl Agenda {
     }
 }
 
-fn decide(entry: &mut Entry, prices: &Prices, now: Time) -> Step {
+fn decide(entry: &Entry, prices: &Prices, now: Time) -> Step {
     let mut offer = match entry.offer() {
         Ok(offer) => offer,
         Err(problem) => return Step::Close(Some(problem.detail)),
     };
-    // The text is most of a round's memory, and is not needed again.
-    entry.terms = String::new();
     let deadline = entry.due.unwrap_or(now);
     if let Some(schedule) = &entry.schedule {
         if schedule.start + offer.duration() <= now {

@@ -43,6 +43,11 @@ impl Authority {
         &self.certificate
     }
 
+    /// A secret that lasts as long as the authority does, and says nothing of its key.
+    pub fn lasting_secret(&self) -> String {
+        vme_service::token_hash(&self.issuer.key().serialize_pem())
+    }
+
     pub fn certify_server(&self, host: &str) -> Result<Certified, Error> {
         self.certify("hub", vec![host.to_owned()], ExtendedKeyUsagePurpose::ServerAuth)
     }

@@ -38,13 +38,16 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
     let condition = "unsent > 0 AND peer = (SELECT MIN(peer) FROM offers WHERE unsent > 0) ORDER BY number LIMIT $1";
     let mut entries = book::select(&agent.database, condition, vec![BATCH.into()]).await?;
     let Some(aggregator) = entries.first().and_then(|entry| entry.peer.clone()) else { return Ok(None) };
-    let mut bytes = 0;
-    entries.retain(|entry| {
-        let fits = bytes < BATCH_BYTES;
-        bytes += entry.terms.len();
-        fits
-    });
-    let items = entries.iter().map(news).collect::<Result<Vec<_>>>()?;
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for entry in &entries {
+        let item = news(entry)?;
+        bytes += if let News::Offered(terms) = &item.news { terms.get().len() } else { 0 };
+        items.push(item);
+        if bytes >= BATCH_BYTES {
+            break;
+        }
+    }
+    entries.truncate(items.len());
     let reply: Reply = agent.context.call(Method::POST, &aggregator, "/hosted", &items).await?;
 
     let offered =
@@ -72,7 +75,7 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
 fn news(entry: &Entry) -> Result<OfferNews> {
     let news = match (entry.state, entry.schedule.clone().filter(|_| entry.firm)) {
         (State::Assigned | State::Executed, Some(schedule)) => News::Running { schedule, executed: !entry.is_live() },
-        _ if entry.is_live() => News::Offered(RawValue::from_string(entry.terms.clone())?),
+        _ if entry.is_live() => News::Offered(RawValue::from_string(entry.terms.json()?)?),
         _ => News::Withdrawn,
     };
     Ok(OfferNews { owner: entry.owner.clone(), id: entry.id.clone(), news })

@@ -41,10 +41,10 @@ CREATE INDEX offers_due ON offers (due) WHERE due IS NOT NULL;
 CREATE INDEX offers_by_device ON offers (owner, device) WHERE device IS NOT NULL AND due IS NOT NULL;
 CREATE INDEX offers_unsent ON offers (peer, number) WHERE unsent > 0;
 
--- Each offer as it was sent. It is long and never changes, so it stays out of the row that does.
+-- Each offer's JSON, compressed. It is long and never changes, so it stays out of the row that does.
 CREATE TABLE terms (
     number BIGINT PRIMARY KEY REFERENCES offers ON DELETE CASCADE,
-    body TEXT NOT NULL
+    body BYTEA NOT NULL
 );
 
 -- What was scheduled, in kWh, for slots that had passed when their offer was replaced or withdrawn.

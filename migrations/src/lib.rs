@@ -15,8 +15,8 @@ pub use writer::Transaction;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// `synchronous = FULL` is what makes a commit survive a power cut.
-const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; \
-                               PRAGMA journal_size_limit = 67108864";
+const SQLITE_SETTINGS: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
 const READERS: u32 = 4;
 
 /// One service's database: many readers and one writer.

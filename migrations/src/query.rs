@@ -1,7 +1,5 @@
 //! Running SQL, with one set of values or with many.
 
-use std::fmt::Write;
-
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
     Any, AssertSqlSafe, Error, Row, SqlSafeStr,
@@ -12,7 +10,7 @@ use sqlx::{
 use crate::{Database, Result, Transaction};
 
 /// Each statement costs a trip to the database's thread, so rows go together. Few sizes keep few statements prepared.
-const ROWS_PER_STATEMENT: [usize; 3] = [32, 4, 1];
+const ROWS_PER_STATEMENT: [usize; 3] = [64, 8, 1];
 
 /// A parameter of a query.
 #[derive(Debug, Clone, derive_more::From)]
@@ -23,6 +21,8 @@ pub enum Value {
     Real(f64),
     #[from(String, Option<String>)]
     Text(Option<String>),
+    #[from]
+    Bytes(Vec<u8>),
 }
 
 impl From<&str> for Value {
@@ -48,6 +48,7 @@ fn bound(sql: impl SqlSafeStr, values: impl IntoIterator<Item = Value>) -> Query
         Value::Integer(integer) => query.bind(integer),
         Value::Real(real) => query.bind(real),
         Value::Text(text) => query.bind(text),
+        Value::Bytes(bytes) => query.bind(bytes),
     })
 }
 
@@ -148,16 +149,8 @@ impl Transaction {
     }
 }
 
-/// `VALUES ($1, $2), ($3, $4)`
+/// `VALUES (?, ?), (?, ?)`. They have no numbers, since SQLite takes quadratic time to look those up.
 fn placeholders(rows: usize, columns: usize) -> String {
-    let mut list = String::from("VALUES (");
-    for index in 0..rows * columns {
-        let separator = match index {
-            0 => "",
-            _ if index % columns == 0 => "), (",
-            _ => ", ",
-        };
-        let _ = write!(list, "{separator}${}", index + 1);
-    }
-    list + ")"
+    let row = format!("({})", vec!["?"; columns].join(", "));
+    format!("VALUES {}", vec![row; rows].join(", "))
 }

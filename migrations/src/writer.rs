@@ -62,7 +62,7 @@ async fn write_groups(mut connection: AnyConnection, mut turns: mpsc::UnboundedR
     loop {
         let mut next = Some(turns.recv().await?);
         let mut group = Vec::new();
-        let mut health = connection.execute("BEGIN; SAVEPOINT turn").await.map(drop);
+        let mut health = connection.execute("BEGIN").await.map(drop);
         for served in 1.. {
             let Some(turn) = next.take_if(|_| health.is_ok()) else { break };
             let (give_back, returned) = oneshot::channel();
@@ -70,7 +70,13 @@ async fn write_groups(mut connection: AnyConnection, mut turns: mpsc::UnboundedR
             drop(turn.send(Ok(Transaction(Some(Loan { connection, give_back })))));
             let committed;
             (connection, committed) = returned.await.ok()?;
-            let end_of_turn = if committed.is_some() { "RELEASE turn; SAVEPOINT turn" } else { "ROLLBACK TO turn" };
+            // A savepoint copies each page that is changed, so a writer has one only if it has others to protect.
+            let end_of_turn = match (group.is_empty(), committed.is_some()) {
+                (true, true) => "SAVEPOINT turn",
+                (true, false) => "ROLLBACK; BEGIN",
+                (false, true) => "RELEASE turn; SAVEPOINT turn",
+                (false, false) => "ROLLBACK TO turn",
+            };
             group.extend(committed);
             health = connection.execute(end_of_turn).await.map(drop);
             if health.is_ok() && served < MOST_IN_A_GROUP {

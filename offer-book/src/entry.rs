@@ -4,6 +4,8 @@ use flexoffer::{Offer, Parsed, Schedule, State, Time, WireSchedule};
 use vme_service::{Problem, Result};
 use xep0332::Jid;
 
+use crate::Terms;
+
 /// Who keeps the book. An agent tells its peer about offers; an aggregator, about schedules.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Side {
@@ -20,8 +22,7 @@ pub struct Entry {
     pub location: String,
     /// The agent's device that runs it.
     pub device: Option<String>,
-    /// The offer's JSON, as it was sent.
-    pub terms: String,
+    pub terms: Terms,
     pub state: State,
     pub reason: Option<String>,
     pub schedule: Option<Schedule>,
@@ -41,7 +42,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn offer(&self) -> Result<Offer> {
-        match Offer::parse(&self.terms) {
+        match Offer::parse(&self.terms.json()?) {
             Parsed::Offer(offer) => Ok(Offer { id: self.id.clone(), location: self.location.clone(), ..offer }),
             _ => Err(Problem::conflict(format!("the stored offer {:?} cannot be read", self.id))),
         }

@@ -11,7 +11,7 @@ use vme_migrations::{Read, Transaction};
 use vme_service::{Caller, Problem, Result, compute};
 use xep0332::Jid;
 
-use crate::{Entry, Side, lapse, store, timing::deadline};
+use crate::{Entry, Side, Terms, lapse, store, timing::deadline};
 
 /// A round's time and memory grow with its longest offer, so one offer must not stretch it for everybody.
 const LONGEST_OFFER: TimeDelta = TimeDelta::days(31);
@@ -25,7 +25,7 @@ pub struct Submission {
     pub owner: String,
     pub device: Option<String>,
     pub parsed: Parsed,
-    terms: String,
+    terms: Terms,
 }
 
 /// The body of the answer to `POST /flexoffers`.
@@ -48,7 +48,7 @@ pub struct Receipt {
 
 impl Submission {
     pub fn new(owner: &str, terms: &str) -> Self {
-        Self { owner: owner.into(), device: None, parsed: Offer::parse(terms), terms: terms.into() }
+        Self { owner: owner.into(), device: None, parsed: Offer::parse(terms), terms: Terms::new(terms) }
     }
 
     pub fn id(&self) -> &str {

@@ -96,9 +96,9 @@ pub fn shown(entry: &Entry) -> Result<Box<RawValue>> {
         #[serde(skip_serializing_if = "Option::is_none")]
         flex_offer_schedule: Option<WireSchedule>,
     }
-    let location = to_raw_value(&entry.location)?;
+    let (json, location) = (entry.terms.json()?, to_raw_value(&entry.location)?);
     // A rejected offer may be anything.
-    let mut terms: BTreeMap<String, &RawValue> = serde_json::from_str(&entry.terms).unwrap_or_default();
+    let mut terms: BTreeMap<String, &RawValue> = serde_json::from_str(&json).unwrap_or_default();
     for ours in ["id", "owner", "state", "stateReason", "der", "flexOfferSchedule"] {
         terms.remove(ours);
     }

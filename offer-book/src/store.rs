@@ -4,7 +4,7 @@ use flexoffer::{Slot, State, Time};
 use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Transaction, Value};
 use vme_service::{Problem, Result, Scope};
 
-use crate::{Entry, Side};
+use crate::{Entry, Side, Terms};
 
 const COLUMNS: &str =
     "number, owner, id, location, device, body, state, reason, schedule, revision, firm, started, due, peer, unsent";
@@ -16,7 +16,7 @@ fn entry(row: AnyRow) -> Result<Entry> {
         id: row.try_get(2)?,
         location: row.try_get(3)?,
         device: row.try_get(4)?,
-        terms: row.try_get(5)?,
+        terms: Terms(row.try_get(5)?),
         state: row.try_get::<&str, _>(6)?.parse().map_err(Problem::internal)?,
         reason: row.try_get(7)?,
         schedule: row.try_get::<Option<&str>, _>(8)?.map(serde_json::from_str).transpose()?,
@@ -74,7 +74,7 @@ pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>) -
         let [number, state, reason, schedule, revision, firm, started, due, peer, unsent] = status(&entry)?;
         let [owner, id, location] = [entry.owner, entry.id, entry.location].map(Value::from);
         let device = entry.device.into();
-        terms.push([number.clone(), entry.terms.into()]);
+        terms.push([number.clone(), entry.terms.0.into()]);
         offers.push([
             number, owner, id, location, device, state, reason, schedule, revision, firm, started, due, peer, unsent,
         ]);

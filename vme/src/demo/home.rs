@@ -55,8 +55,9 @@ impl Home {
         if hour == 12.0 {
             self.offer_the_day(now + HOUR).await?;
         }
-        let awake = (7.0..23.0).contains(&hour) && hour.fract() == 0.0;
-        if awake && self.washer_free_from <= now && self.random.random_bool(0.04) {
+        // Later in the evening the cars' schedules are firm, and may have filled the night up to the limit.
+        let laundry_time = (7.0..=20.0).contains(&hour) && hour.fract() == 0.0;
+        if laundry_time && self.washer_free_from <= now && self.random.random_bool(0.04) {
             let hours = self.random.random_range(9..15);
             let program = if self.random.random_bool(0.7) { "cotton" } else { "quick" };
             self.post(&format!("/agent/ders/washer/flexoffer/{}?program={program}", hours * 60)).await?;

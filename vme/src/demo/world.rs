@@ -52,7 +52,7 @@ pub fn feeder(home: usize) -> String {
 
 /// Few homes need more room each, since their peaks do not even out.
 pub fn import_limit(homes: usize) -> Power {
-    Power(1.7 * homes as f64 + 3.0 * (homes as f64).sqrt())
+    Power(1.4 * homes as f64 + 3.0 * (homes as f64).sqrt())
 }
 
 pub fn grid_file(homes: usize, slots: Range<Slot>) -> String {

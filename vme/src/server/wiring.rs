@@ -13,7 +13,8 @@ use axum::{
     routing::{any, get},
     serve::ListenerExt,
 };
-use tokio::{net::TcpListener, task::JoinSet};
+use futures::{StreamExt, stream::FuturesUnordered};
+use tokio::{net::TcpListener, task::JoinHandle};
 use vme_core_services::Core;
 use vme_service::{Api, Context, Directory, ErrorForm, Identity, Jobs, Role, Service, explain_errors};
 use xep0332::{BareJid, Login};
@@ -37,11 +38,10 @@ const SERVICES: [(&str, Role); 8] = [
     ("agent", Role::Agent),
 ];
 
-/// A running server. Dropping it stops it.
+/// A running server. All its parts end together with the runtime, so none sees another go and complains.
 pub struct Server {
     pub addresses: Addresses,
-    tasks: JoinSet<()>,
-    _folder: Folder,
+    tasks: FuturesUnordered<JoinHandle<()>>,
 }
 
 impl Server {
@@ -64,6 +64,7 @@ impl Server {
         let (directory, jobs, authority) =
             (Directory::default(), Jobs::new(settings.simulated_time), folder.authority()?);
         let tls = crate::tls::server(&authority.certify_server(domain.as_str())?)?;
+        let decoy = authority.lasting_secret();
         let core = Core::open(core, directory.clone(), jobs.clone(), domain.to_string(), authority).await?;
         core.set_operator(&folder.operator_token()?)?;
         for (name, role) in SERVICES {
@@ -72,7 +73,8 @@ impl Server {
         }
 
         let secret = vme_service::new_secret();
-        let hub = Hub::new(domain.clone(), tls, Arc::new(Accounts { core: core.clone(), secret: secret.clone() }));
+        let hub =
+            Hub::new(domain.clone(), tls, Arc::new(Accounts { core: core.clone(), secret: secret.clone(), decoy }));
         let mut host = Host {
             hub: components.local_addr()?,
             domain: domain.as_str().into(),
@@ -80,10 +82,10 @@ impl Server {
             directory,
             jobs,
             router: Router::new(),
-            tasks: JoinSet::new(),
+            tasks: FuturesUnordered::new(),
             listings: Vec::new(),
         };
-        host.tasks.spawn(hub.clone().serve_components(components));
+        host.tasks.push(tokio::spawn(hub.clone().serve_components(components)));
         host.add("serviceregistry", async |context| Ok(core.registry(&context))).await?;
         host.add("authorization", async |context| Ok(core.authorization(&context))).await?;
         host.add("orchestrator", async |context| Ok(core.orchestrator(&context))).await?;
@@ -96,16 +98,20 @@ impl Server {
         }
 
         folder.publish(&addresses)?;
-        let Host { router, jobs, mut tasks, .. } = host;
-        tasks.spawn(jobs.run());
-        tasks.spawn(hub.serve_clients(clients));
-        tasks.spawn(serve_http(http, router));
-        Ok(Self { addresses, tasks, _folder: folder })
+        let Host { router, jobs, tasks, .. } = host;
+        tasks.push(tokio::spawn(jobs.run()));
+        tasks.push(tokio::spawn(hub.serve_clients(clients)));
+        tasks.push(tokio::spawn(serve_http(http, router)));
+        tokio::spawn(async move {
+            let _claimed = folder;
+            std::future::pending::<()>().await;
+        });
+        Ok(Self { addresses, tasks })
     }
 
     /// Resolves if any part stops, so that the server never limps on half alive.
     pub async fn failure(&mut self) -> anyhow::Error {
-        match self.tasks.join_next().await {
+        match self.tasks.next().await {
             Some(Err(panic)) => panic.into(),
             _ => anyhow!("a part of the server has stopped"),
         }
@@ -120,7 +126,7 @@ struct Host {
     directory: Directory,
     jobs: Jobs,
     router: Router,
-    tasks: JoinSet<()>,
+    tasks: FuturesUnordered<JoinHandle<()>>,
     listings: Vec<(Context, Vec<Api>)>,
 }
 
@@ -136,7 +142,7 @@ impl Host {
         let (domain, directory, jobs) = (self.domain.clone(), self.directory.clone(), self.jobs.clone());
         let context = Context { name: name.into(), domain, directory, jobs, link };
         let Service { router, apis } = start(context.clone()).await?;
-        self.tasks.spawn(incoming.serve(router.clone()));
+        self.tasks.push(tokio::spawn(incoming.serve(router.clone())));
         self.router = std::mem::take(&mut self.router).nest(&format!("/{name}"), router);
         self.listings.push((context, apis));
         Ok(())
@@ -147,6 +153,7 @@ struct Accounts {
     core: Arc<Core>,
     /// Made anew at each start, and known only to this process.
     secret: String,
+    decoy: String,
 }
 
 impl Authenticator for Accounts {
@@ -156,6 +163,10 @@ impl Authenticator for Accounts {
 
     fn component_secret(&self, _: &BareJid) -> Option<String> {
         Some(self.secret.clone())
+    }
+
+    fn decoy_secret(&self) -> Vec<u8> {
+        self.decoy.clone().into()
     }
 }
 

@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener};
 
 use tempfile::TempDir;
 
-use crate::harness::{Server, assert_fails, shiftable, stdout_of, vme};
+use crate::harness::{Process, Server, assert_fails, shiftable, stdout_of, vme};
 
 const FREE_PORTS: [&str; 4] = ["--http", "127.0.0.1:0", "--xmpp", "127.0.0.1:0"];
 
@@ -29,6 +29,21 @@ fn a_server_that_cannot_start_says_why_in_one_line() {
         fs::write(server.path(&format!("vme-data/db/market.sqlite{suffix}")), "no database".repeat(500)).unwrap();
     }
     assert_fails(serve(&[]), 1, "market.sqlite");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_server_that_is_told_to_stop_does_so_quietly() {
+    let folder = TempDir::new().unwrap();
+    let mut serve = vme();
+    serve
+        .current_dir(&folder)
+        .arg("serve")
+        .args(FREE_PORTS)
+        .stderr(fs::File::create(folder.path().join("log")).unwrap());
+    let mut server = Process::until_it_prints(&mut serve, "token");
+    assert!(server.interrupt().success());
+    assert_eq!(fs::read_to_string(folder.path().join("log")).unwrap(), "");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use crate::harness::{stdout_of, vme};
+use crate::harness::{Process, stdout_of, vme};
 
 /// The numbers in a line, its date and time aside.
 fn figures(line: &str) -> Vec<f64> {
@@ -41,22 +41,11 @@ fn a_price_file_sets_the_dates_and_is_repeated() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_leaves_nothing_behind() {
-    use std::io::{BufRead, BufReader};
-
-    use nix::{sys::signal, unistd::Pid};
-
     let folder = TempDir::new().unwrap();
     let mut demo = vme();
-    demo.args(["demo", "--homes", "20"])
-        .env("TMPDIR", folder.path())
-        .current_dir(&folder)
-        .stdout(std::process::Stdio::piped());
-    let mut demo = crate::harness::Process(demo.spawn().unwrap());
-    let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap().contains(" 12:00 ")));
+    demo.args(["demo", "--homes", "20"]).env("TMPDIR", folder.path()).current_dir(&folder);
+    let mut demo = Process::until_it_prints(&mut demo, " 12:00 ");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
-
-    signal::kill(Pid::from_raw(demo.0.id() as i32), signal::SIGINT).unwrap();
-    assert!(demo.0.wait().unwrap().success());
+    assert!(demo.interrupt().success());
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }

@@ -71,7 +71,24 @@ pub fn assert_fails(output: Output, status: i32, words: &str) {
 }
 
 /// A process that ends with the test, also one that fails.
-pub struct Process(pub Child);
+pub struct Process(Child);
+
+impl Process {
+    /// Starts it, and waits for a line that holds `words`.
+    pub fn until_it_prints(command: &mut Command, words: &str) -> Self {
+        let mut process = Self(command.stdout(Stdio::piped()).spawn().unwrap());
+        let mut lines = BufReader::new(process.0.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains(words)), "{command:?} ended early");
+        process
+    }
+
+    /// Ctrl-C.
+    #[cfg(unix)]
+    pub fn interrupt(&mut self) -> std::process::ExitStatus {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.0.id() as i32), nix::sys::signal::SIGINT).unwrap();
+        self.0.wait().unwrap()
+    }
+}
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -112,12 +129,9 @@ impl Server {
 
     fn launch(&mut self, flags: &[&str]) {
         let mut serve = self.command(&["serve", "--http", "127.0.0.1:0", "--xmpp", "127.0.0.1:0"]);
-        let mut process = Process(serve.args(flags).stdout(Stdio::piped()).spawn().unwrap());
-        let greeting = BufReader::new(process.0.stdout.as_mut().unwrap()).lines().take(2).count();
-        assert_eq!(greeting, 2, "the server did not start");
+        self.process = Some(Process::until_it_prints(serve.args(flags), "token"));
         let addresses = read_toml(&self.path("vme-data/server.toml"));
         [self.http, self.xmpp] = ["http", "xmpp"].map(|key| addresses[key].as_str().unwrap().to_owned());
-        self.process = Some(process);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
