@@ -43,14 +43,21 @@ pub(crate) struct Penalty<F: Fn(usize, usize) -> (Room, f64)> {
     /// For a place and a slot: the room, and the stiffness outside it.
     pub cell: F,
     pub fine: f64,
+    /// Whether every offer sees all of the room, at the price of using one core.
+    pub one_lane: bool,
 }
 
 impl<'a> Fleet<'a> {
     pub fn new(offers: &'a [Offer], network: Network<'a>) -> Self {
-        let mut tasks: Vec<_> =
-            offers.par_iter().enumerate().map(|(index, offer)| Task::new(index, offer, &network)).collect();
+        let task = |(index, offer)| Task::new(index, offer, network.place_of(offer), &network);
+        let mut tasks: Vec<_> = offers.par_iter().enumerate().map(task).collect();
         // Mixed within each place, so that a lane is a fair sample however the input was sorted.
         tasks.par_sort_unstable_by_key(|task| (task.place, scramble(task.index as u64)));
+        Self::of(tasks, network)
+    }
+
+    /// The tasks must be in the order of their places.
+    pub fn of(tasks: Vec<Task<'a>>, network: Network<'a>) -> Self {
         let lanes = 1 << (tasks.len() / OFFERS_PER_LANE).clamp(1, MAX_LANES).ilog2();
         let lane_length = tasks.len().div_ceil(lanes).max(1);
         let (mut lanes_at, mut last_lane) = (vec![0.0; network.places.len()], vec![None; network.places.len()]);
@@ -64,7 +71,7 @@ impl<'a> Fleet<'a> {
             }
         }
         let effort = tasks.iter().map(Task::effort).sum::<usize>() + network.places.len() * network.prices.len() / 4;
-        let (sizes, fine) = (sizes(&tasks, &network), fine(offers, &network));
+        let (sizes, fine) = (sizes(&tasks, &network), fine(&tasks, &network));
         Self { network, tasks, sizes, fine, effort, lane_length, lanes_at }
     }
 
@@ -75,6 +82,14 @@ impl<'a> Fleet<'a> {
         }
         self.network.sum_upwards(&mut load);
         Draft { choices, load }
+    }
+
+    /// The same energies at starts that are drawn by lot.
+    pub fn shuffled(&self, mut choices: Vec<Choice>, seed: u64) -> Draft {
+        for (task, choice) in self.tasks.iter().zip(&mut choices) {
+            choice.delay = (scramble(scramble(seed) ^ task.index as u64) % task.starts as u64) as usize;
+        }
+        self.draft(choices)
     }
 
     /// In the order of the input.
@@ -89,11 +104,12 @@ impl<'a> Fleet<'a> {
     where
         F: Fn(usize, usize) -> (Room, f64) + Sync,
     {
-        let lanes = self.tasks.par_chunks(self.lane_length).zip(draft.choices.par_chunks_mut(self.lane_length));
+        let length = if penalty.one_lane { self.tasks.len().max(1) } else { self.lane_length };
+        let lanes = self.tasks.par_chunks(length).zip(draft.choices.par_chunks_mut(length));
         let changes: Vec<_> = lanes
             .enumerate()
             .map(|(index, (tasks, choices))| {
-                let mut smoothing = smoothing.iter().skip(index * self.lane_length).copied();
+                let mut smoothing = smoothing.iter().skip(index * length).copied();
                 let view = View { prices: self.network.prices.clone(), levels: Vec::new(), fine: penalty.fine };
                 let (mut lane, mut responder) =
                     (Lane { view, path: Vec::new(), changes: Vec::new() }, Responder::default());
@@ -111,7 +127,7 @@ impl<'a> Fleet<'a> {
 
     /// A place as one lane sees it. The cells' load counts from what it was before the sweep.
     fn share<F: Fn(usize, usize) -> (Room, f64)>(&self, place: usize, load: &[f64], penalty: &Penalty<F>) -> Vec<Cell> {
-        let lanes = self.lanes_at[place];
+        let lanes = if penalty.one_lane { 1.0 } else { self.lanes_at[place] };
         let cell = |(slot, load): (usize, &f64)| {
             let (room, stiffness) = (penalty.cell)(place, slot);
             let room = Room { least: (room.least - load) / lanes, most: (room.most - load) / lanes };
@@ -161,8 +177,9 @@ fn sizes(tasks: &[Task], network: &Network) -> Vec<f64> {
     per_slot.iter().map(|sizes| typical(sizes).max(1e-6)).collect()
 }
 
-fn fine(offers: &[Offer], network: &Network) -> f64 {
-    let terms = offers.iter().flat_map(|offer| &offer.price_terms).flat_map(|term| [term.lower, term.upper]);
+fn fine(tasks: &[Task], network: &Network) -> f64 {
+    let priced = tasks.iter().filter(|task| task.has_price_terms);
+    let terms = priced.flat_map(|task| &task.offer.price_terms).flat_map(|term| [term.lower, term.upper]);
     let prices = terms.map(|price| price.per_kwh()).chain(network.prices.iter().copied());
     1000.0 * network.price_scale + 10.0 * prices.map(f64::abs).fold(0.0, f64::max)
 }

@@ -4,6 +4,7 @@
 //! [`Offer::validate`], as parsed ones do.
 
 mod aggregate;
+mod branch;
 mod error;
 mod fleet;
 mod network;

@@ -111,13 +111,13 @@ impl<'a> Network<'a> {
             prices,
             places: vec![Place { location: 0, parent: None }],
             rooms: vec![room],
-            place_of_location: vec![0; self.place_of_location.len()],
+            place_of_location: Vec::new(),
         }
     }
 
     /// An unknown location counts at the whole grid.
     pub fn place_of(&self, offer: &Offer) -> usize {
-        self.grid.index_of(&offer.location).map_or(0, |location| self.place_of_location[location])
+        self.grid.index_of(&offer.location).and_then(|location| self.place_of_location.get(location)).map_or(0, |&at| at)
     }
 
     /// A place, then those above it.

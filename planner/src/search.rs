@@ -3,23 +3,28 @@
 use flexoffer::Energy;
 
 use crate::{
-    Progress,
+    Progress, branch,
     fleet::{Draft, Fleet, Penalty, scramble},
     network::{Rooms, Table, overload, widened},
     report::Unmanaged,
-    tolls::Tolls,
+    tolls::{Tolls, lower_bound},
 };
 
 /// The share of the saving that a plan may miss.
-const GOOD_ENOUGH: f64 = 5e-4;
+const GOOD_ENOUGH: f64 = 8e-4;
 /// While the search has cost next to nothing, it goes on to this share.
 const EXACT: f64 = 1e-7;
 /// Effort is counted in slices visited. A core visits about ten million a second.
 const NEXT_TO_NOTHING: usize = 200_000;
-/// The effort spent on fresh starts while a plan misses too much, and while it passes a limit.
-const EFFORT_FOR_COST: usize = 2_000_000;
+/// There is always a second descent, and up to this many while each one gains.
+const ALWAYS_WORTH_IT: u64 = 4;
+/// Otherwise no new one begins beyond this effort, which is greater while a limit is passed.
+const EFFORT_FOR_COST: usize = 3_000_000;
 const EFFORT_FOR_LIMITS: usize = 10_000_000;
-const MAX_DESCENTS: u64 = 200;
+const EFFORT_FOR_A_BRANCH: usize = 2_000_000;
+/// So many descents in a row that find nothing better end the search.
+const PATIENCE_FOR_COST: u64 = 12;
+const PATIENCE_FOR_LIMITS: u64 = 40;
 const MAX_SWEEPS_PER_DESCENT: usize = 80;
 const SWEEPS_BETWEEN_CHECKS: usize = 8;
 
@@ -37,11 +42,13 @@ pub(crate) struct Score {
 }
 
 impl Score {
-    pub fn of(draft: &Draft, fleet: &Fleet, rooms: &Rooms) -> Self {
+    const WORST: Self = Self { overload: f64::INFINITY, cost: f64::INFINITY };
+
+    fn of(draft: &Draft, fleet: &Fleet, rooms: &Rooms) -> Self {
         Self { overload: overload(rooms, &draft.load), cost: fleet.cost(draft) }
     }
 
-    /// Limits come first. Cost decides only between drafts that keep them.
+    /// Limits come first. Cost decides only between drafts that keep them, and by more than `margin`.
     fn beats(self, other: Self, margin: f64) -> bool {
         if other.overload > 0.0 {
             self.overload < other.overload * (1.0 - 1e-4)
@@ -64,115 +71,190 @@ pub(crate) fn search(fleet: &Fleet, unmanaged: &Unmanaged, progress: &dyn Fn(Pro
     Search { sweeps: search.sweeps, ..Search::new(fleet, &rooms, unmanaged, progress) }.run(solution.draft)
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Cheapest,
+    /// Any draft within the limits will do. No new descent begins beyond this effort.
+    WithinLimits { effort: usize },
+}
+
 struct Search<'a> {
     fleet: &'a Fleet<'a>,
     rooms: &'a Rooms,
     unmanaged: &'a Unmanaged,
     progress: &'a dyn Fn(Progress),
+    goal: Goal,
     sweeps: usize,
     effort: usize,
-    best: Option<(Score, Draft)>,
-    /// The best lower bound, and its tolls.
-    proof: (f64, Table),
+    /// The best draft is copied only when the search goes on past it.
+    best: Score,
+    best_draft: Option<Draft>,
+    /// The best lower bound, and the tolls that prove it.
+    bound: f64,
+    proof: Table,
 }
 
 impl<'a> Search<'a> {
     fn new(fleet: &'a Fleet, rooms: &'a Rooms, unmanaged: &'a Unmanaged, progress: &'a dyn Fn(Progress)) -> Self {
-        let proof = (f64::NEG_INFINITY, Table::new());
-        Self { fleet, rooms, unmanaged, progress, sweeps: 0, effort: 0, best: None, proof }
+        let (best, bound, proof) = (Score::WORST, f64::NEG_INFINITY, fleet.network.zeros());
+        Self { fleet, rooms, unmanaged, progress, goal: Goal::Cheapest, sweeps: 0, effort: 0, best, best_draft: None, bound, proof }
     }
 
     /// The result is no worse than `draft`, if that plans every offer.
     fn run(&mut self, mut draft: Draft) -> Solution {
         if draft.choices.iter().all(|choice| !choice.energy.is_empty()) {
-            self.best = Some((self.score(&draft), draft.clone()));
+            (self.best, self.best_draft) = (Score::of(&draft, self.fleet, self.rooms), Some(draft.clone()));
         }
-        let mut tolls = Tolls::new(self.fleet, self.rooms);
-        for descent in 1..=MAX_DESCENTS {
-            if self.descend(&mut draft, &mut tolls) {
+        let (mut tolls, mut last_gain) = (Tolls::new(self.fleet, self.rooms), 0);
+        if self.goal != Goal::Cheapest {
+            tolls.restiffen(30.0);
+        }
+        for descent in 1.. {
+            let before = (self.best, self.bound);
+            self.descend(&mut draft, &mut tolls);
+            let all_tried = descent == 1 && self.best.overload > 0.0 && !self.is_done() && self.replan_branches();
+            if self.has_gained_on(before) {
+                last_gain = descent;
+            }
+            let overloaded = self.best.overload > 0.0;
+            if self.is_done() || (overloaded && all_tried) || self.is_spent(descent, descent - last_gain) {
                 break;
             }
-            let overloaded = self.best.as_ref().is_some_and(|(score, _)| score.overload > 0.0);
-            if self.effort > if overloaded { EFFORT_FOR_LIMITS } else { EFFORT_FOR_COST } {
-                break;
+            let luck = scramble(descent) as f64 / u64::MAX as f64;
+            if overloaded {
+                // Indivisible offers can lock each other in. Start afresh elsewhere, with less regard for prices.
+                draft = self.fleet.shuffled(draft.choices, descent);
+                tolls = Tolls::new(self.fleet, self.rooms);
+                tolls.restiffen(3.0 * 300_f64.powf(luck));
+            } else {
+                // Soft tolls give the better bound, and stiff ones the better plan.
+                tolls.restiffen(if descent % 2 == 1 { 0.05 } else { 0.5 } * 4_f64.powf(luck));
             }
-            // Indivisible offers can lock each other in. Another stiffness leads down another way.
-            tolls.soften(0.25 * 16_f64.powf(scramble(descent) as f64 / u64::MAX as f64) / 4.0);
         }
-        let score = self.score(&draft);
-        let draft = self.best.take().filter(|(best, _)| !score.beats(*best, 0.0)).map_or(draft, |(_, best)| best);
-        let (lower_bound, tolls) = std::mem::take(&mut self.proof);
-        Solution { draft, tolls, lower_bound }
+        let draft = self.best_draft.take().unwrap_or(draft);
+        Solution { draft, tolls: std::mem::take(&mut self.proof), lower_bound: self.bound }
     }
 
-    /// Sweeps with rising stiffness until the plan is good enough, which it reports, or gets no better.
-    fn descend(&mut self, draft: &mut Draft, tolls: &mut Tolls) -> bool {
-        let (mut last_check, mut last_score, mut stalls) = (0, None, 0);
-        let mut calm = GOOD_ENOUGH;
+    /// Searches each small overloaded branch of the best draft on its own. Says whether all the overload was in those.
+    fn replan_branches(&mut self) -> bool {
+        let Some(draft) = &mut self.best_draft else { return false };
+        let branches = branch::overloaded(self.fleet, self.rooms, draft);
+        let mut effort_left = match self.goal {
+            Goal::Cheapest => EFFORT_FOR_LIMITS.max(50 * self.fleet.effort),
+            Goal::WithinLimits { effort } => effort,
+        };
+        let mut elsewhere = self.best.overload;
+        for (done, branch) in branches.iter().enumerate() {
+            branch.replan(self.fleet, self.rooms, draft, |fleet, draft| {
+                elsewhere -= overload(&fleet.network.rooms, &draft.load);
+                let mut search = Search::new(fleet, &fleet.network.rooms, self.unmanaged, &|_| {});
+                // Most branches need much less than their share.
+                search.goal = Goal::WithinLimits { effort: EFFORT_FOR_A_BRANCH.min(2 * effort_left / (branches.len() - done)) };
+                let found = search.run(draft).draft;
+                effort_left = effort_left.saturating_sub(search.effort);
+                found
+            });
+        }
+        let was_local = elsewhere <= 1e-9 * self.best.overload;
+        self.best = Score::of(draft, self.fleet, self.rooms);
+        was_local
+    }
+
+    /// Sweeps until the plan is good enough or gets no better. It ends with a check.
+    fn descend(&mut self, draft: &mut Draft, tolls: &mut Tolls) {
+        let (mut calm, mut next_check, mut checks, mut stalls) = (0.6 * GOOD_ENOUGH, 2 * SWEEPS_BETWEEN_CHECKS, 0, 0);
         for sweep in 1..=MAX_SWEEPS_PER_DESCENT {
             let unrest = tolls.step(draft, &[]);
-            let score = self.count_sweep(draft);
-            let saving = self.unmanaged.possible_saving(score.cost);
-            let is_calm = unrest <= calm * saving;
-            if !is_calm && (sweep % SWEEPS_BETWEEN_CHECKS != 0 || sweep < 16 || sweep < last_check + 4) {
+            let score = Score::of(draft, self.fleet, self.rooms);
+            (self.sweeps, self.effort) = (self.sweeps + 1, self.effort + self.fleet.effort);
+            (self.progress)(Progress::Sweep { done: self.sweeps, overload: Energy(score.overload) });
+            let unrest = unrest / self.unmanaged.possible_saving(score.cost);
+            let is_promising = if self.goal == Goal::Cheapest { unrest <= calm } else { score.overload == 0.0 };
+            if !is_promising && sweep < next_check.min(MAX_SWEEPS_PER_DESCENT) {
                 continue;
             }
-            (last_check, calm) = (sweep, if is_calm { unrest / saving / 4.0 } else { calm });
-            let (bound, bound_before) = (tolls.lower_bound(), self.proof.0);
-            if bound > bound_before {
-                self.proof = (bound, tolls.tolls.clone());
-            }
-            let score = repair(self.fleet, self.rooms, draft, &[]);
-            self.effort += 3 * self.fleet.effort;
-            let best = self.best.as_ref().map(|best| best.0).filter(|&best| !score.beats(best, 0.0));
-            if self.is_good_enough(best.unwrap_or(score)) {
-                return true;
-            }
-            if best.is_none() {
-                self.best = Some((score, draft.clone()));
-            }
-            let margin = 0.05 * GOOD_ENOUGH * saving;
-            let gained = last_score.is_none_or(|last| score.beats(last, margin));
-            if gained {
-                last_score = Some(score);
-            }
-            stalls = if gained || (score.overload == 0.0 && bound > bound_before + margin) { 0 } else { stalls + 1 };
-            if stalls == 2 {
-                break;
+            (calm, next_check, checks) = (calm.min(unrest / 4.0), sweep + SWEEPS_BETWEEN_CHECKS, checks + 1);
+            let before = (self.best, self.bound);
+            self.check(draft, tolls, checks > 1);
+            stalls = if self.has_gained_on(before) { 0 } else { stalls + 1 };
+            if self.is_done() || stalls == 2 {
+                return;
             }
         }
-        false
     }
 
-    fn is_good_enough(&self, score: Score) -> bool {
-        let missed = (score.cost - self.proof.0) / self.unmanaged.possible_saving(self.proof.0);
-        score.overload == 0.0 && missed <= if self.effort < NEXT_TO_NOTHING { EXACT } else { GOOD_ENOUGH }
+    /// Repairs the draft and proves a bound, and keeps each if it is the best so far.
+    fn check(&mut self, draft: &mut Draft, tolls: &mut Tolls, thorough: bool) {
+        self.prove(&tolls.tolls);
+        let score = repair(self.fleet, self.rooms, draft, &[], thorough);
+        let is_best = score.beats(self.best, 0.0);
+        if is_best {
+            (self.best, self.best_draft) = (score, None);
+        }
+        // Indivisible offers keep the tolls jumping, but about the right values.
+        if let Some(mean) = tolls.take_mean().filter(|_| thorough && !self.is_done()) {
+            self.prove(&mean);
+        }
+        self.effort += 3 * self.fleet.effort;
+        if is_best && !self.is_done() {
+            self.best_draft = Some(draft.clone());
+        }
     }
 
-    fn count_sweep(&mut self, draft: &Draft) -> Score {
-        let score = self.score(draft);
-        self.sweeps += 1;
-        self.effort += self.fleet.effort;
-        (self.progress)(Progress::Sweep { done: self.sweeps, overload: Energy(score.overload) });
-        score
+    fn prove(&mut self, tolls: &Table) {
+        let bound = lower_bound(self.fleet, self.rooms, tolls);
+        if bound > self.bound {
+            self.bound = bound;
+            self.proof.clone_from(tolls);
+        }
     }
 
-    fn score(&self, draft: &Draft) -> Score {
-        Score::of(draft, self.fleet, self.rooms)
+    fn has_gained_on(&self, (best, bound): (Score, f64)) -> bool {
+        let margin = 0.1 * self.target() * self.unmanaged.possible_saving(self.bound);
+        self.best.beats(best, margin) || self.bound > bound + margin + 0.05 * (self.fined_cost() - self.bound).abs()
+    }
+
+    fn is_done(&self) -> bool {
+        // No toll exceeds the fine, so the bound holds for the cost plus fines too. That can prove an overload needed.
+        let allowed = match self.best.overload {
+            0.0 if self.goal != Goal::Cheapest => f64::INFINITY,
+            0.0 => self.target() * self.unmanaged.possible_saving(self.bound),
+            overload => 1e-3 * self.fleet.fine * overload,
+        };
+        self.fined_cost() - self.bound <= allowed
+    }
+
+    fn is_spent(&self, descents: u64, without_gain: u64) -> bool {
+        match self.goal {
+            Goal::WithinLimits { effort } => without_gain >= PATIENCE_FOR_LIMITS || self.effort > effort,
+            Goal::Cheapest if descents == 1 || (descents < ALWAYS_WORTH_IT && without_gain == 0) => false,
+            Goal::Cheapest if self.best.overload > 0.0 => without_gain >= PATIENCE_FOR_LIMITS || self.effort > EFFORT_FOR_LIMITS,
+            Goal::Cheapest => without_gain >= PATIENCE_FOR_COST || self.effort > EFFORT_FOR_COST,
+        }
+    }
+
+    fn fined_cost(&self) -> f64 {
+        self.best.cost + self.fleet.fine * self.best.overload
+    }
+
+    fn target(&self) -> f64 {
+        if self.effort < NEXT_TO_NOTHING { EXACT } else { GOOD_ENOUGH }
     }
 }
 
 /// Sweeps with no tolls but a heavy fine for overload, so that offers leave full slots and take up unused room.
-pub(crate) fn repair(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, smoothing: &[f64]) -> Score {
+///
+/// A lane's share of the room can be too small for an indivisible offer, so a thorough repair uses one lane.
+pub(crate) fn repair(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, smoothing: &[f64], thorough: bool) -> Score {
     // The fine rises a little with the overload, which spreads what cannot be avoided.
-    let cell = |place: usize, slot: usize| (rooms[place][slot], 0.01 * fleet.fine / fleet.sizes[place]);
-    let mut before = f64::INFINITY;
+    let cell = |place: usize, slot: usize| (rooms[place][slot], 0.2 * fleet.fine / fleet.sizes[place]);
+    let (mut penalty, mut before) = (Penalty { cell, fine: fleet.fine, one_lane: thorough }, f64::INFINITY);
     loop {
-        fleet.sweep(draft, &Penalty { cell, fine: fleet.fine }, smoothing);
+        fleet.sweep(draft, &penalty, smoothing);
         let score = Score::of(draft, fleet, rooms);
         if score.overload == 0.0 || score.overload > 0.9 * before {
             return score;
         }
-        before = score.overload;
+        (penalty.one_lane, before) = (thorough || before.is_finite(), score.overload);
     }
 }

@@ -6,6 +6,7 @@ use flexoffer::{Energy, Offer, Schedule, Slot, Time};
 
 use crate::network::Network;
 
+#[derive(Clone)]
 pub(crate) struct Task<'a> {
     pub offer: &'a Offer,
     /// The offer's position in the input.
@@ -45,12 +46,12 @@ pub(crate) struct Choice {
 }
 
 impl<'a> Task<'a> {
-    pub fn new(index: usize, offer: &'a Offer, network: &Network) -> Self {
+    pub fn new(index: usize, offer: &'a Offer, place: usize, network: &Network) -> Self {
         let (first, last) = (Slot::containing(offer.first_start()), Slot::containing(offer.last_start()));
         Self {
             offer,
             index,
-            place: network.place_of(offer),
+            place,
             first: network.index(first),
             starts: (last - first) as usize + 1,
             rigid: offer.slices.iter().all(|slice| slice.energy.lower >= slice.energy.upper),

@@ -11,7 +11,7 @@ use crate::{
 /// By how many price scales a toll first rises when the load passes the limit by the place's whole size.
 const FIRST_STIFFNESS: f64 = 2.0;
 /// The growth of the stiffness where a sweep has hardly reduced the overload.
-const STIFFENING: f64 = 1.3;
+const STIFFENING: f64 = 1.15;
 
 pub(crate) struct Tolls<'a> {
     fleet: &'a Fleet<'a>,
@@ -21,6 +21,8 @@ pub(crate) struct Tolls<'a> {
     stiffness: Table,
     /// The overload after the last sweep.
     excess: Table,
+    /// The sum of the tolls after each of so many sweeps.
+    history: (Table, usize),
 }
 
 impl<'a> Tolls<'a> {
@@ -30,13 +32,13 @@ impl<'a> Tolls<'a> {
 
     pub fn starting_at(fleet: &'a Fleet<'a>, rooms: &'a Rooms, tolls: Table) -> Self {
         let zeros = || fleet.network.zeros();
-        let mut tolls = Self { fleet, rooms, tolls, stiffness: zeros(), excess: zeros() };
-        tolls.soften(1.0);
+        let mut tolls = Self { fleet, rooms, tolls, stiffness: zeros(), excess: zeros(), history: (zeros(), 0) };
+        tolls.restiffen(1.0);
         tolls
     }
 
-    /// Goes back to `times` the first stiffness, at which offers move freely.
-    pub fn soften(&mut self, times: f64) {
+    /// Sets the stiffness to `times` the first one, everywhere.
+    pub fn restiffen(&mut self, times: f64) {
         for (stiffness, size) in self.stiffness.iter_mut().zip(&self.fleet.sizes) {
             stiffness.fill(times * FIRST_STIFFNESS * self.fleet.network.price_scale / size);
         }
@@ -50,7 +52,7 @@ impl<'a> Tolls<'a> {
             let shift = self.tolls[place][slot] / stiffness;
             (Room { least: room.least - shift, most: room.most - shift }, stiffness)
         };
-        self.fleet.sweep(draft, &Penalty { cell, fine: 0.0 }, smoothing);
+        self.fleet.sweep(draft, &Penalty { cell, fine: 0.0, one_lane: false }, smoothing);
         let mut unrest = 0.0;
         let fine = self.fleet.fine;
         for (place, slot, room) in cells(self.rooms) {
@@ -59,32 +61,42 @@ impl<'a> Tolls<'a> {
             let seen = *stiffness * room.excess(load + old / *stiffness);
             unrest += (seen - old).abs() / *stiffness * seen.abs().max(old.abs());
             *toll = seen.clamp(-fine, fine);
+            self.history.0[place][slot] += *toll;
             let excess = room.overload(load);
             let before = std::mem::replace(&mut self.excess[place][slot], excess);
-            if before > 0.0 && excess > 0.7 * before {
+            if before > 0.0 && excess > 0.7 * before && toll.abs() < fine {
                 *stiffness = (*stiffness * STIFFENING).min(100.0 * fine / self.fleet.sizes[place]);
             }
         }
+        self.history.1 += 1;
         unrest
     }
 
-    /// No plan within the rooms costs less. That holds for any tolls: such a plan pays at most the rent for the rooms
-    /// in tolls, and no offer can do better than its cheapest schedule.
-    pub fn lower_bound(&self) -> f64 {
-        self.fleet.least_cost(&self.tolls) - self.rent()
+    /// The mean tolls since the last call, unless that was only a sweep or two ago.
+    pub fn take_mean(&mut self) -> Option<Table> {
+        let (mut sums, sweeps) = std::mem::replace(&mut self.history, (self.fleet.network.zeros(), 0));
+        sums.iter_mut().flatten().for_each(|sum| *sum /= sweeps as f64);
+        (sweeps > 2).then_some(sums)
     }
 
     /// The tolls on a draft's load beyond the limits, less those on the room that it leaves unused.
     pub fn owed(&self, draft: &Draft) -> f64 {
-        self.tolls.iter().zip(&draft.load).map(|(tolls, load)| dot(tolls, load)).sum::<f64>() - self.rent()
+        let paid: f64 = self.tolls.iter().zip(&draft.load).map(|(tolls, load)| dot(tolls, load)).sum();
+        paid - rent(self.rooms, &self.tolls)
     }
+}
 
-    /// The tolls on a load that just reaches the limits.
-    fn rent(&self) -> f64 {
-        let rents = cells(self.rooms).map(|(place, slot, room)| match self.tolls[place][slot] {
-            0.0 => 0.0,
-            toll => toll * if toll > 0.0 { room.most } else { room.least },
-        });
-        rents.sum()
-    }
+/// No plan within the rooms costs less. That holds for any tolls: such a plan pays at most the rent in tolls, and no
+/// offer can do better than its cheapest schedule.
+pub(crate) fn lower_bound(fleet: &Fleet, rooms: &Rooms, tolls: &Table) -> f64 {
+    fleet.least_cost(tolls) - rent(rooms, tolls)
+}
+
+/// The tolls on a load that just reaches the limits.
+fn rent(rooms: &Rooms, tolls: &Table) -> f64 {
+    let rents = cells(rooms).map(|(place, slot, room)| match tolls[place][slot] {
+        0.0 => 0.0,
+        toll => toll * if toll > 0.0 { room.most } else { room.least },
+    });
+    rents.sum()
 }

@@ -32,7 +32,7 @@ pub(super) fn smoothed(fleet: &Fleet, plan: Draft, tolls: &Table, allowance: f64
                 strength *= (0.75 * allowance / spent).sqrt().clamp(0.25, 1.5);
             }
         }
-        let score = repair(fleet, &rooms, &mut draft, &smoothing(strength));
+        let score = repair(fleet, &rooms, &mut draft, &smoothing(strength), attempt > 0);
         if score.overload == 0.0 && score.cost <= cost + allowance {
             return draft;
         }

@@ -80,7 +80,7 @@ impl Grouper<'_> {
             return Group { members, nearby_loss: 0.0, other_days_loss: 0.0, is_pool: false };
         }
         let mut gains = |offer: Offer| {
-            let task = Task::new(0, &offer, self.network);
+            let task = Task::new(0, &offer, 0, self.network);
             let base = offer.default_schedule.clone().map(|base| task.choice(base)).unwrap_or_default();
             self.scenarios.gains(&task, &base, responder)
         };

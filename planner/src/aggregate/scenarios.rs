@@ -2,7 +2,6 @@
 
 use std::f64::consts::TAU;
 
-use flexoffer::Offer;
 use rayon::prelude::*;
 
 use crate::{
@@ -45,14 +44,14 @@ impl Scenarios {
     /// Each scenario includes its tolls, because freedom to crowd into one slot is worth nothing under a limit.
     pub fn new(fleet: &Fleet) -> Self {
         let step = fleet.tasks.len().div_ceil(SAMPLE).max(10);
-        let sample: Vec<Offer> = fleet.tasks.iter().step_by(step).map(|task| task.offer.clone()).collect();
-        let sampled: f64 = fleet.tasks.iter().step_by(step).map(|task| task.reach).sum();
+        let sample: Vec<_> = fleet.tasks.iter().step_by(step).map(|task| Task { place: 0, ..task.clone() }).collect();
+        let sampled: f64 = sample.iter().map(|task| task.reach).sum();
         let share = sampled.max(1e-9) / fleet.tasks.iter().map(|task| task.reach).sum::<f64>().max(1e-9);
         let room =
             overall_room(fleet).into_iter().map(|room| Room { least: room.least * share, most: room.most * share });
         let room: Vec<_> = room.collect();
         let scenario = |index: usize| {
-            let fleet = Fleet::new(&sample, fleet.network.single_place(prices(index, &fleet.network), room.clone()));
+            let fleet = Fleet::of(sample.clone(), fleet.network.single_place(prices(index, &fleet.network), room.clone()));
             let mut tolls = Tolls::new(&fleet, &fleet.network.rooms);
             let mut draft = fleet.draft(vec![Choice::default(); sample.len()]);
             (0..SWEEPS).for_each(|_| _ = tolls.step(&mut draft, &[]));
@@ -82,7 +81,7 @@ fn prices(scenario: usize, network: &Network) -> Vec<f64> {
     /// How many there are in a day, and their height.
     const WAVES: [(f64, f64); 5] = [(0.4, 0.7), (1.0, 1.0), (2.0, 1.0), (3.0, 0.5), (5.0, 0.3)];
     let (kept, height) = if scenario < NEARBY { (1.0, 0.3) } else { (0.5, 1.2) };
-    let height = height * network.price_scale * if scenario % 2 == 0 { 1.0 } else { -1.0 };
+    let height = height * network.price_scale * if scenario.is_multiple_of(2) { 1.0 } else { -1.0 };
     let random = |draw: usize| scramble((scenario / 2 + 64 * draw) as u64) as f64 / u64::MAX as f64;
     let price = |(slot, price): (usize, &f64)| {
         let turns = |wave: usize| slot as f64 / 96.0 * WAVES[wave].0 + random(wave);

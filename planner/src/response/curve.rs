@@ -127,7 +127,7 @@ impl Curves {
                     self.pieces[start..].sort_by(|a, b| a.from.total_cmp(&b.from));
                 } else {
                     // An idle battery tries the two directions in turn, which finds the gain in cycling.
-                    make_convex(discharge, charge, if now.abs() < 1e-9 { (first + k) % 2 == 0 } else { now > 0.0 });
+                    make_convex(discharge, charge, if now.abs() < 1e-9 { (first + k).is_multiple_of(2) } else { now > 0.0 });
                 }
             }
             self.slices.push((offer.efficiency.stored(Energy(low)).0, start, self.pieces.len()));
