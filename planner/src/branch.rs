@@ -39,7 +39,8 @@ impl Branch {
     /// Lets `search` plan the branch's offers anew, starting from their part of the draft.
     pub fn replan(&self, fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, search: impl FnOnce(&Fleet, Draft) -> Draft) {
         let top = self.places.start;
-        let tasks = fleet.tasks[self.tasks.clone()].iter().map(|task| Task { place: task.place - top + 1, ..task.clone() });
+        let tasks =
+            fleet.tasks[self.tasks.clone()].iter().map(|task| Task { place: task.place - top + 1, ..task.clone() });
         let small = Fleet::of(tasks.collect(), self.network(&fleet.network, rooms, draft));
         let found = search(&small, small.draft(draft.choices[self.tasks.clone()].to_vec()));
 

@@ -38,13 +38,24 @@ pub(crate) struct Draft {
     pub load: Table,
 }
 
-/// What load costs during a sweep, beyond the market price.
-pub(crate) struct Penalty<F: Fn(usize, usize) -> (Room, f64)> {
+/// The terms of one sweep.
+pub(crate) struct Sweep<'a> {
     /// For a place and a slot: the room, and the stiffness outside it.
-    pub cell: F,
+    pub cell: &'a (dyn Fn(usize, usize) -> (Room, f64) + Sync),
     pub fine: f64,
-    /// Whether every offer sees all of the room, at the price of using one core.
-    pub one_lane: bool,
+    /// One for each task, or none.
+    pub smoothing: &'a [f64],
+    pub turn: Turn,
+}
+
+/// Whose turn it is to answer.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Turn {
+    All,
+    /// Every offer sees all of the room, at the price of using one core.
+    AllInOneLane,
+    /// Every other offer, from the first or the second on.
+    Half(usize),
 }
 
 impl<'a> Fleet<'a> {
@@ -99,37 +110,33 @@ impl<'a> Fleet<'a> {
         schedules
     }
 
-    /// Lets each offer in turn give its best answer to the load of the others. `smoothing` has a value for each task, or none.
-    pub fn sweep<F>(&self, draft: &mut Draft, penalty: &Penalty<F>, smoothing: &[f64])
-    where
-        F: Fn(usize, usize) -> (Room, f64) + Sync,
-    {
-        let length = if penalty.one_lane { self.tasks.len().max(1) } else { self.lane_length };
+    /// Lets each offer in turn give its best answer to the load of the others.
+    pub fn sweep(&self, draft: &mut Draft, sweep: &Sweep) {
+        let length = if sweep.turn == Turn::AllInOneLane { self.tasks.len().max(1) } else { self.lane_length };
+        let (skipped, step) = if let Turn::Half(first) = sweep.turn { (first, 2) } else { (0, 1) };
+        let run_lane = |(index, (tasks, choices)): (usize, (&[Task], &mut [Choice]))| {
+            let view = View { prices: self.network.prices.clone(), levels: Vec::new(), fine: sweep.fine };
+            let mut lane = Lane { view, path: Vec::new(), changes: Vec::new() };
+            let mut responder = Responder::default();
+            for at in (skipped..tasks.len()).step_by(step) {
+                lane.move_to(tasks[at].place, &self.network, |place| self.share(place, &draft.load[place], sweep));
+                let smoothing = sweep.smoothing.get(index * length + at).copied().unwrap_or(0.0);
+                let settings = Settings::new(self.network.price_scale, smoothing);
+                responder.improve(&tasks[at], &mut choices[at], &mut lane.view, &settings);
+            }
+            lane.climb_to(0);
+            lane.changes
+        };
         let lanes = self.tasks.par_chunks(length).zip(draft.choices.par_chunks_mut(length));
-        let changes: Vec<_> = lanes
-            .enumerate()
-            .map(|(index, (tasks, choices))| {
-                let mut smoothing = smoothing.iter().skip(index * length).copied();
-                let view = View { prices: self.network.prices.clone(), levels: Vec::new(), fine: penalty.fine };
-                let (mut lane, mut responder) =
-                    (Lane { view, path: Vec::new(), changes: Vec::new() }, Responder::default());
-                for (task, choice) in tasks.iter().zip(choices) {
-                    lane.move_to(task.place, &self.network, |place| self.share(place, &draft.load[place], penalty));
-                    let settings = Settings::new(self.network.price_scale, smoothing.next().unwrap_or(0.0));
-                    responder.improve(task, choice, &mut lane.view, &settings);
-                }
-                lane.climb_to(0);
-                lane.changes
-            })
-            .collect();
+        let changes: Vec<_> = lanes.enumerate().map(run_lane).collect();
         changes.into_iter().flatten().for_each(|(place, change)| add(&mut draft.load[place], &change));
     }
 
     /// A place as one lane sees it. The cells' load counts from what it was before the sweep.
-    fn share<F: Fn(usize, usize) -> (Room, f64)>(&self, place: usize, load: &[f64], penalty: &Penalty<F>) -> Vec<Cell> {
-        let lanes = if penalty.one_lane { 1.0 } else { self.lanes_at[place] };
+    fn share(&self, place: usize, load: &[f64], sweep: &Sweep) -> Vec<Cell> {
+        let lanes = if sweep.turn == Turn::AllInOneLane { 1.0 } else { self.lanes_at[place] };
         let cell = |(slot, load): (usize, &f64)| {
-            let (room, stiffness) = (penalty.cell)(place, slot);
+            let (room, stiffness) = (sweep.cell)(place, slot);
             let room = Room { least: (room.least - load) / lanes, most: (room.most - load) / lanes };
             Cell { load: 0.0, room, stiffness: stiffness * lanes }
         };

@@ -117,7 +117,10 @@ impl<'a> Network<'a> {
 
     /// An unknown location counts at the whole grid.
     pub fn place_of(&self, offer: &Offer) -> usize {
-        self.grid.index_of(&offer.location).and_then(|location| self.place_of_location.get(location)).map_or(0, |&at| at)
+        self.grid
+            .index_of(&offer.location)
+            .and_then(|location| self.place_of_location.get(location))
+            .map_or(0, |&at| at)
     }
 
     /// A place, then those above it.

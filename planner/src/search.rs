@@ -4,7 +4,7 @@ use flexoffer::Energy;
 
 use crate::{
     Progress, branch,
-    fleet::{Draft, Fleet, Penalty, scramble},
+    fleet::{Draft, Fleet, Sweep, Turn, scramble},
     network::{Rooms, Table, overload, widened},
     report::Unmanaged,
     tolls::{Tolls, lower_bound},
@@ -25,6 +25,7 @@ const EFFORT_FOR_A_BRANCH: usize = 2_000_000;
 /// So many descents in a row that find nothing better end the search.
 const PATIENCE_FOR_COST: u64 = 12;
 const PATIENCE_FOR_LIMITS: u64 = 40;
+const STRIDES: usize = 8;
 const MAX_SWEEPS_PER_DESCENT: usize = 80;
 const SWEEPS_BETWEEN_CHECKS: usize = 8;
 
@@ -60,22 +61,23 @@ impl Score {
 
 pub(crate) fn search(fleet: &Fleet, unmanaged: &Unmanaged, progress: &dyn Fn(Progress)) -> Solution {
     let rooms = &fleet.network.rooms;
-    let mut search = Search::new(fleet, rooms, unmanaged, progress);
     let draft = fleet.draft(fleet.tasks.iter().map(|task| task.default_choice().unwrap_or_default()).collect());
-    let solution = search.run(draft);
+    let solution = Search::new(fleet, rooms, unmanaged, progress).run(draft);
     if overload(rooms, &solution.draft.load) == 0.0 {
         return solution;
     }
     // The tolls now only say that the limits cannot be kept. Grant this overload, and find the cheapest way to use it.
     let rooms = widened(rooms, &solution.draft.load);
-    Search { sweeps: search.sweeps, ..Search::new(fleet, &rooms, unmanaged, progress) }.run(solution.draft)
+    Search::new(fleet, &rooms, unmanaged, progress).run(solution.draft)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     Cheapest,
     /// Any draft within the limits will do. No new descent begins beyond this effort.
-    WithinLimits { effort: usize },
+    WithinLimits {
+        effort: usize,
+    },
 }
 
 struct Search<'a> {
@@ -97,7 +99,19 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(fleet: &'a Fleet, rooms: &'a Rooms, unmanaged: &'a Unmanaged, progress: &'a dyn Fn(Progress)) -> Self {
         let (best, bound, proof) = (Score::WORST, f64::NEG_INFINITY, fleet.network.zeros());
-        Self { fleet, rooms, unmanaged, progress, goal: Goal::Cheapest, sweeps: 0, effort: 0, best, best_draft: None, bound, proof }
+        Self {
+            fleet,
+            rooms,
+            unmanaged,
+            progress,
+            goal: Goal::Cheapest,
+            sweeps: 0,
+            effort: 0,
+            best,
+            best_draft: None,
+            bound,
+            proof,
+        }
     }
 
     /// The result is no worse than `draft`, if that plans every offer.
@@ -149,7 +163,8 @@ impl<'a> Search<'a> {
                 elsewhere -= overload(&fleet.network.rooms, &draft.load);
                 let mut search = Search::new(fleet, &fleet.network.rooms, self.unmanaged, &|_| {});
                 // Most branches need much less than their share.
-                search.goal = Goal::WithinLimits { effort: EFFORT_FOR_A_BRANCH.min(2 * effort_left / (branches.len() - done)) };
+                search.goal =
+                    Goal::WithinLimits { effort: EFFORT_FOR_A_BRANCH.min(2 * effort_left / (branches.len() - done)) };
                 let found = search.run(draft).draft;
                 effort_left = effort_left.saturating_sub(search.effort);
                 found
@@ -164,7 +179,8 @@ impl<'a> Search<'a> {
     fn descend(&mut self, draft: &mut Draft, tolls: &mut Tolls) {
         let (mut calm, mut next_check, mut checks, mut stalls) = (0.6 * GOOD_ENOUGH, 2 * SWEEPS_BETWEEN_CHECKS, 0, 0);
         for sweep in 1..=MAX_SWEEPS_PER_DESCENT {
-            let unrest = tolls.step(draft, &[]);
+            let is_early = self.goal == Goal::Cheapest && (1..STRIDES).contains(&self.sweeps);
+            let unrest = if is_early { tolls.stride(draft, &[]) } else { tolls.step(draft, &[]) };
             let score = Score::of(draft, self.fleet, self.rooms);
             (self.sweeps, self.effort) = (self.sweeps + 1, self.effort + self.fleet.effort);
             (self.progress)(Progress::Sweep { done: self.sweeps, overload: Energy(score.overload) });
@@ -228,7 +244,9 @@ impl<'a> Search<'a> {
         match self.goal {
             Goal::WithinLimits { effort } => without_gain >= PATIENCE_FOR_LIMITS || self.effort > effort,
             Goal::Cheapest if descents == 1 || (descents < ALWAYS_WORTH_IT && without_gain == 0) => false,
-            Goal::Cheapest if self.best.overload > 0.0 => without_gain >= PATIENCE_FOR_LIMITS || self.effort > EFFORT_FOR_LIMITS,
+            Goal::Cheapest if self.best.overload > 0.0 => {
+                without_gain >= PATIENCE_FOR_LIMITS || self.effort > EFFORT_FOR_LIMITS
+            }
             Goal::Cheapest => without_gain >= PATIENCE_FOR_COST || self.effort > EFFORT_FOR_COST,
         }
     }
@@ -248,13 +266,16 @@ impl<'a> Search<'a> {
 pub(crate) fn repair(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, smoothing: &[f64], thorough: bool) -> Score {
     // The fine rises a little with the overload, which spreads what cannot be avoided.
     let cell = |place: usize, slot: usize| (rooms[place][slot], 0.2 * fleet.fine / fleet.sizes[place]);
-    let (mut penalty, mut before) = (Penalty { cell, fine: fleet.fine, one_lane: thorough }, f64::INFINITY);
+    let (mut turn, mut before) = (if thorough { Turn::AllInOneLane } else { Turn::All }, f64::INFINITY);
     loop {
-        fleet.sweep(draft, &penalty, smoothing);
+        fleet.sweep(draft, &Sweep { cell: &cell, fine: fleet.fine, smoothing, turn });
         let score = Score::of(draft, fleet, rooms);
         if score.overload == 0.0 || score.overload > 0.9 * before {
             return score;
         }
-        (penalty.one_lane, before) = (thorough || before.is_finite(), score.overload);
+        if before.is_finite() {
+            turn = Turn::AllInOneLane;
+        }
+        before = score.overload;
     }
 }

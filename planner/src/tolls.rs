@@ -4,12 +4,12 @@
 //! the last offer saw becomes the new toll. When the tolls stop moving, the limits are kept and the plan is the best.
 
 use crate::{
-    fleet::{Draft, Fleet, Penalty},
+    fleet::{Draft, Fleet, Sweep, Turn},
     network::{Room, Rooms, Table, cells, dot},
 };
 
 /// By how many price scales a toll first rises when the load passes the limit by the place's whole size.
-const FIRST_STIFFNESS: f64 = 2.0;
+const FIRST_STIFFNESS: f64 = 1.6;
 /// The growth of the stiffness where a sweep has hardly reduced the overload.
 const STIFFENING: f64 = 1.15;
 
@@ -47,12 +47,23 @@ impl<'a> Tolls<'a> {
     /// Sweeps once and moves the tolls. Gives the unrest: the tolls on all energy by which the load misses its limit,
     /// on either side. That is about what making the draft keep the limits would waste.
     pub fn step(&mut self, draft: &mut Draft, smoothing: &[f64]) -> f64 {
+        self.advance(draft, smoothing, Turn::All)
+    }
+
+    /// As [`step`](Self::step), but moves the tolls after each half of the offers. While the tolls are far off, that
+    /// needs a third fewer sweeps. Later it only adds noise.
+    pub fn stride(&mut self, draft: &mut Draft, smoothing: &[f64]) -> f64 {
+        self.advance(draft, smoothing, Turn::Half(0));
+        self.advance(draft, smoothing, Turn::Half(1))
+    }
+
+    fn advance(&mut self, draft: &mut Draft, smoothing: &[f64], turn: Turn) -> f64 {
         let cell = |place: usize, slot: usize| {
             let (room, stiffness) = (self.rooms[place][slot], self.stiffness[place][slot]);
             let shift = self.tolls[place][slot] / stiffness;
             (Room { least: room.least - shift, most: room.most - shift }, stiffness)
         };
-        self.fleet.sweep(draft, &Penalty { cell, fine: 0.0, one_lane: false }, smoothing);
+        self.fleet.sweep(draft, &Sweep { cell: &cell, fine: 0.0, smoothing, turn });
         let mut unrest = 0.0;
         let fine = self.fleet.fine;
         for (place, slot, room) in cells(self.rooms) {

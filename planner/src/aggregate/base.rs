@@ -11,9 +11,8 @@ use crate::{
     tolls::Tolls,
 };
 
-/// The first sweeps find the strength of the smoothing, and the rest let the tolls settle.
-const ADJUSTING_SWEEPS: usize = 3;
-const SWEEPS: usize = 6;
+/// These find the strength of the smoothing. One more sweep lets the tolls settle.
+const STRIDES: usize = 3;
 const ATTEMPTS: usize = 3;
 
 /// A smoother plan with no more overload at any place, which costs at most `allowance` more; or else `plan` itself.
@@ -24,14 +23,15 @@ pub(super) fn smoothed(fleet: &Fleet, plan: Draft, tolls: &Table, allowance: f64
     let mut strength = 0.1 * fleet.network.price_scale;
     for attempt in 0..ATTEMPTS {
         let smoothing = |strength: f64| resistances.iter().map(|resistance| strength * resistance).collect::<Vec<_>>();
-        for sweep in 0..SWEEPS {
-            tolls.step(&mut draft, &smoothing(strength));
-            if attempt == 0 && sweep < ADJUSTING_SWEEPS {
+        for _ in 0..STRIDES {
+            tolls.stride(&mut draft, &smoothing(strength));
+            if attempt == 0 {
                 // The cost grows about with the square of the strength.
                 let spent = (fleet.cost(&draft) + tolls.owed(&draft) - cost).max(0.1 * allowance);
                 strength *= (0.75 * allowance / spent).sqrt().clamp(0.25, 1.5);
             }
         }
+        tolls.step(&mut draft, &smoothing(strength));
         let score = repair(fleet, &rooms, &mut draft, &smoothing(strength), attempt > 0);
         if score.overload == 0.0 && score.cost <= cost + allowance {
             return draft;
@@ -47,7 +47,7 @@ fn resistance(task: &Task, choice: &Choice) -> f64 {
         return 0.0;
     }
     let used: f64 = choice.energy.iter().map(|energy| energy.abs()).sum();
-    // What a battery does depends on the prices, but it is typically busy a third of the time.
-    let size = if task.is_two_way() { task.reach / 6.0 } else { used.max(0.01 * task.reach) };
+    // What a battery does depends on the prices, but it is typically busy half of the time.
+    let size = if task.is_two_way() { task.reach / 4.0 } else { used.max(0.01 * task.reach) };
     choice.energy.len() as f64 / size.max(1e-6)
 }

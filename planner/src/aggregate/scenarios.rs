@@ -51,7 +51,8 @@ impl Scenarios {
             overall_room(fleet).into_iter().map(|room| Room { least: room.least * share, most: room.most * share });
         let room: Vec<_> = room.collect();
         let scenario = |index: usize| {
-            let fleet = Fleet::of(sample.clone(), fleet.network.single_place(prices(index, &fleet.network), room.clone()));
+            let fleet =
+                Fleet::of(sample.clone(), fleet.network.single_place(prices(index, &fleet.network), room.clone()));
             let mut tolls = Tolls::new(&fleet, &fleet.network.rooms);
             let mut draft = fleet.draft(vec![Choice::default(); sample.len()]);
             (0..SWEEPS).for_each(|_| _ = tolls.step(&mut draft, &[]));

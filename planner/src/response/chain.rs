@@ -32,6 +32,9 @@ struct Supply {
     first: usize,
     /// The bends from this one on are not yet in the order of price. Many offers need that order only at their end.
     unsorted: usize,
+    /// Room to sort in.
+    keys: Vec<i64>,
+    spare: Vec<Bend>,
 }
 
 /// At `price`, the supply jumps by a flat piece of `slice`, and its growth per unit of price changes.
@@ -111,10 +114,11 @@ impl Supply {
     }
 
     /// Among equal prices the earlier slice comes first, so that devices get their energy early.
+    #[inline(always)]
     fn sort(&mut self) {
         const FEW: usize = 12;
         if self.bends.len() - self.unsorted > FEW {
-            self.bends[self.first..].sort_by(|a, b| a.price.total_cmp(&b.price));
+            self.sort_many();
         } else {
             let bends = &mut self.bends[self.first..];
             for mut at in self.unsorted - self.first..bends.len() {
@@ -129,7 +133,25 @@ impl Supply {
         self.unsorted = self.bends.len();
     }
 
+    /// Integers sort several times faster than bends, so this sorts the prices' bits, with the last few replaced by
+    /// the bends' positions.
+    fn sort_many(&mut self) {
+        let bends = &self.bends[self.first..];
+        let position_mask = bends.len().next_power_of_two() as i64 - 1;
+        self.keys.clear();
+        self.keys.extend(bends.iter().zip(0..).map(|(bend, position)| {
+            let bits = bend.price.to_bits() as i64;
+            (if bits < 0 { bits ^ i64::MAX } else { bits }) & !position_mask | position
+        }));
+        self.keys.sort_unstable();
+        self.spare.clear();
+        self.spare.extend(self.keys.iter().map(|key| bends[(key & position_mask) as usize]));
+        std::mem::swap(&mut self.bends, &mut self.spare);
+        self.first = 0;
+    }
+
     /// Takes `amount` from the cheap end, and gives the price reached. Flat pieces go to their slices in `stored`.
+    #[inline(always)]
     fn buy_cheapest(&mut self, mut amount: f64, stored: &mut [f64]) -> f64 {
         self.sort();
         let (mut price, mut growth) = (f64::NEG_INFINITY, 0.0);
@@ -158,6 +180,7 @@ impl Supply {
     }
 
     /// Takes `amount` from the dear end, and gives the price reached.
+    #[inline(always)]
     fn drop_dearest(&mut self, mut amount: f64) -> f64 {
         self.sort();
         let (mut price, mut growth) = (f64::INFINITY, 0.0);

@@ -1,6 +1,6 @@
 //! What each slice of an offer costs, as a rising marginal price over the energy that the slice stores.
 
-use flexoffer::{Energy, Offer};
+use flexoffer::Efficiency;
 
 use super::{Settings, view::View};
 use crate::task::{Overlap, Task};
@@ -28,18 +28,24 @@ pub(super) struct Curves {
     slices: Vec<(f64, usize, usize)>,
     /// The cost if every slice drew its lower bound, leaving limits aside.
     floor_cost: f64,
-    marginal: Marginal,
+    kinks: Vec<Kink>,
 }
 
 /// The marginal price of one slice over the energy that it draws, as a sum of terms.
-#[derive(Default)]
-struct Marginal {
+struct Marginal<'a> {
     low: f64,
     high: f64,
     /// At `low`.
     price: f64,
     slope: f64,
-    kinks: Vec<Kink>,
+    kinks: &'a mut Vec<Kink>,
+}
+
+/// The kWh that are stored for each one drawn, and the reverse.
+#[derive(Clone, Copy)]
+struct Rate {
+    stored: f64,
+    drawn: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -49,7 +55,7 @@ struct Kink {
     slope: f64,
 }
 
-impl Marginal {
+impl Marginal<'_> {
     /// Above the kink, the price is higher by its step and slope.
     #[inline(always)]
     fn dearer_above(&mut self, kink: Kink) {
@@ -87,78 +93,83 @@ impl Marginal {
             self.cheaper_below(Kink { at: now + (cell.room.least - cell.load) * reach, step, slope });
         }
     }
+
+    /// Appends the price as pieces of stored energy, and says how many of them discharge.
+    #[inline(always)]
+    fn cut(self, [discharge, charge]: [Rate; 2], flat: f64, pieces: &mut Vec<Piece>) -> usize {
+        let Self { low: mut at, high, mut price, mut slope, kinks } = self;
+        let piece = |at: f64, until: f64, price: f64, slope: f64| {
+            let (rate, rise) = (if at < 0.0 { discharge } else { charge }, slope * (until - at));
+            // Next to no rise would mean dividing by next to nothing.
+            let to = if rise > flat + 1e-9 * price.abs() { price + rise } else { price };
+            Piece { from: price * rate.drawn, to: to * rate.drawn, length: (until - at) * rate.stored }
+        };
+        if kinks.len() > 1 {
+            kinks.sort_unstable_by(|a, b| a.at.total_cmp(&b.at));
+        }
+        let mut discharging = 0;
+        for kink in kinks.iter() {
+            if kink.at > at {
+                pieces.push(piece(at, kink.at, price, slope));
+                discharging += usize::from(at < 0.0);
+            }
+            (at, price, slope) = (kink.at, price + slope * (kink.at - at) + kink.step, slope + kink.slope);
+        }
+        if high > at {
+            pieces.push(piece(at, high, price, slope));
+        }
+        discharging
+    }
 }
 
 impl Curves {
     /// The curves for a start in slot `first`. The view's load includes `now`, the present energy of each slice.
     pub fn build(&mut self, task: &Task, first: usize, now: &[f64], view: &View, settings: &Settings) {
-        self.pieces.clear();
-        self.slices.clear();
-        self.floor_cost = task.deviation_cost(task.offer.slices.iter().map(|slice| slice.energy.lower.0));
-        let offer = task.offer;
+        let (Self { pieces, slices, kinks, .. }, offer) = (&mut *self, task.offer);
+        pieces.clear();
+        slices.clear();
+        let Efficiency { charge, discharge } = offer.efficiency;
+        let rates = [Rate { stored: 1.0 / discharge, drawn: discharge }, Rate { stored: charge, drawn: 1.0 / charge }];
+        let mut floor_cost = task.deviation_cost(offer.slices.iter().map(|slice| slice.energy.lower.0));
         let mut overlaps = task.overlaps.chunk_by(|a, b| a.slice == b.slice);
         for (k, slice) in offer.slices.iter().enumerate() {
             let (low, high, now) = (slice.energy.lower.0, slice.energy.upper.0, now.get(k).copied().unwrap_or(0.0));
-            let marginal = &mut self.marginal;
-            (marginal.low, marginal.high) = (low, high);
-            (marginal.price, marginal.slope) = (settings.smoothing * low, settings.smoothing);
-            marginal.kinks.clear();
-            match overlaps.next() {
-                None => {
-                    let whole = Overlap { slice: k, slot: k, of_slice: 1.0, of_slot: 1.0 };
-                    marginal.add_slot(view, first + k, whole, now);
+            kinks.clear();
+            let mut marginal =
+                Marginal { low, high, price: settings.smoothing * low, slope: settings.smoothing, kinks };
+            if task.overlaps.is_empty() {
+                marginal.add_slot(view, first + k, Overlap { slice: k, slot: k, of_slice: 1.0, of_slot: 1.0 }, now);
+            } else {
+                for &overlap in overlaps.next().unwrap_or_default() {
+                    marginal.add_slot(view, first + overlap.slot, overlap, now);
                 }
-                Some(some) => some.iter().for_each(|&part| marginal.add_slot(view, first + part.slot, part, now)),
             }
-            self.floor_cost += marginal.price * low;
+            floor_cost += marginal.price * low;
             if let (Some(term), Some(default)) = (offer.price_terms.get(k), &offer.default_schedule) {
                 let step = term.upper.per_kwh() - term.lower.per_kwh();
                 marginal.price -= term.upper.per_kwh();
                 marginal.dearer_above(Kink { at: default.energy[k].0, step, slope: 0.0 });
             }
-            // A trace of wear keeps a battery from cycling between equal prices, and marks where its losses change.
-            marginal.price -= settings.wear;
-            marginal.dearer_above(Kink { at: 0.0, step: 2.0 * settings.wear, slope: 0.0 });
-            let start = self.pieces.len();
-            let discharging = self.cut_into_pieces(offer, settings.flat);
-            let (discharge, charge) = self.pieces[start..].split_at_mut(discharging);
-            if discharge.last().zip(charge.first()).is_some_and(|(out, back_in)| out.to > back_in.from) {
+            if low < 0.0 && high > 0.0 {
+                // A trace of wear keeps a battery from cycling between equal prices, and marks where it turns round.
+                marginal.price -= settings.wear;
+                marginal.kinks.push(Kink { at: 0.0, step: 2.0 * settings.wear, slope: 0.0 });
+            }
+            let start = pieces.len();
+            let turn = start + marginal.cut(rates, settings.flat, pieces);
+            if start < turn && turn < pieces.len() && pieces[turn - 1].to > pieces[turn].from {
                 if settings.relaxed {
-                    self.pieces[start..].sort_by(|a, b| a.from.total_cmp(&b.from));
+                    pieces[start..].sort_by(|a, b| a.from.total_cmp(&b.from));
                 } else {
                     // An idle battery tries the two directions in turn, which finds the gain in cycling.
-                    make_convex(discharge, charge, if now.abs() < 1e-9 { (first + k).is_multiple_of(2) } else { now > 0.0 });
+                    let keep_charge = if now.abs() < 1e-9 { (first + k).is_multiple_of(2) } else { now > 0.0 };
+                    let (discharge, charge) = pieces[start..].split_at_mut(turn - start);
+                    make_convex(discharge, charge, keep_charge);
                 }
             }
-            self.slices.push((offer.efficiency.stored(Energy(low)).0, start, self.pieces.len()));
+            slices.push((low * rates[usize::from(low >= 0.0)].stored, start, pieces.len()));
         }
-    }
-
-    /// Appends the marginal price as pieces of stored energy, and says how many of them discharge.
-    #[inline(always)]
-    fn cut_into_pieces(&mut self, offer: &Offer, flat: f64) -> usize {
-        let Marginal { low: mut at, high, mut price, mut slope, ref mut kinks } = self.marginal;
-        if kinks.len() > 1 {
-            kinks.sort_unstable_by(|a, b| a.at.total_cmp(&b.at));
-        }
-        let (charge, discharge) = (offer.efficiency.charge, offer.efficiency.discharge);
-        let mut discharging = 0;
-        let mut advance = |kink: Kink| {
-            if kink.at > at {
-                let end = price + slope * (kink.at - at);
-                let (stored, drawn) = if at < 0.0 { (1.0 / discharge, discharge) } else { (charge, 1.0 / charge) };
-                // Next to no rise would mean dividing by next to nothing.
-                let to = if end - price > flat + 1e-9 * price.abs() { end } else { price };
-                self.pieces.push(Piece { from: price * drawn, to: to * drawn, length: (kink.at - at) * stored });
-                discharging += usize::from(at < 0.0);
-                (at, price) = (kink.at, end);
-            }
-            price += kink.step;
-            slope += kink.slope;
-        };
-        kinks.iter().copied().for_each(&mut advance);
-        advance(Kink { at: high, step: 0.0, slope: 0.0 });
-        discharging
+        self.floor_cost = floor_cost;
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Curve<'_>> + ExactSizeIterator {

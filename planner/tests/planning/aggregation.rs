@@ -70,7 +70,8 @@ fn a_fleet_that_fits_the_grid_still_fits_and_costs_no_more_than_promised() {
         offers.extend((0..5).map(|_| random.any_offer(6, 3)));
         let (prices, grid) = (random.prices(96), random.grid(300.0));
         let aggregation = aggregate(&offers, &prices, &grid, random.pick(&[None, Some(5), Some(40)])).unwrap();
-        let (verdict, Aggregation { report, kept, .. }) = (round_trip(&offers, &aggregation, &prices, &grid), aggregation);
+        let (verdict, Aggregation { report, kept, .. }) =
+            (round_trip(&offers, &aggregation, &prices, &grid), aggregation);
         assert!(verdict.overload <= report.overloads.iter().map(|overload| overload.kwh.0).sum::<f64>() + 1e-3);
         if report.overloads.is_empty() {
             let saving = report.unmanaged_cost - report.lower_bound;
@@ -90,7 +91,8 @@ fn more_macro_offers_keep_more_on_another_day() {
     let kept = |count| {
         let aggregation = aggregate(&offers, &today, &grid, Some(count)).unwrap();
         assert!(aggregation.macro_offers.len() <= count);
-        (best.unmanaged_cost - round_trip(&offers, &aggregation, &other_day, &grid).cost) / (best.unmanaged_cost - best.cost)
+        (best.unmanaged_cost - round_trip(&offers, &aggregation, &other_day, &grid).cost)
+            / (best.unmanaged_cost - best.cost)
     };
     let [one, some, all] = [1, 60, 600].map(kept);
     assert!(one < 0.7 && some > 0.85 && all > 0.999, "{one} {some} {all}");

@@ -95,7 +95,8 @@ fn one_hopeless_street_does_not_spoil_the_others() {
     let mut random = Random::new(6);
     let mut offers: Vec<_> = (0..1000).map(|index| at(["north", "south"][index % 2], random.device())).collect();
     offers.extend(vec![at("dead-end", car(0..8, 10.0, 11.0)); 3]);
-    let plan = checked_plan(&offers, &daily_prices(96), &grid(",,0,700,\nnorth,,0,400,\nsouth,,0,400,\ndead-end,,0,10,"));
+    let plan =
+        checked_plan(&offers, &daily_prices(96), &grid(",,0,700,\nnorth,,0,400,\nsouth,,0,400,\ndead-end,,0,10,"));
     assert_near(overload(&plan), 10.0, 1e-3);
     assert!(plan.report.overloads.iter().all(|overload| overload.location == "dead-end"));
     assert!(plan.report.missed_saving <= 1e-3, "missed {}", plan.report.missed_saving);

@@ -99,7 +99,9 @@ fn the_number_of_threads_changes_nothing() {
     let (prices, grid) = (random.prices(96), random.grid(3000.0));
     let on = |threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        pool.install(|| (vme_planner::plan(&offers, &prices, &grid), vme_planner::aggregate(&offers, &prices, &grid, Some(30))))
+        pool.install(|| {
+            (vme_planner::plan(&offers, &prices, &grid), vme_planner::aggregate(&offers, &prices, &grid, Some(30)))
+        })
     };
     let alone = on(1);
     assert!(!alone.0.as_ref().unwrap().report.congestion_prices.is_empty());

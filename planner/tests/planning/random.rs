@@ -1,7 +1,9 @@
 //! Seeded offers, prices and grids.
 
 use chrono::TimeDelta;
-use flexoffer::{Bounds, DependencyRow, Efficiency, Energy, Grid, Offer, Power, Price, PriceTerm, Prices, Schedule, Slice};
+use flexoffer::{
+    Bounds, DependencyRow, Efficiency, Energy, Grid, Offer, Power, Price, PriceTerm, Prices, Schedule, Slice,
+};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::support::{appliance, at, battery, between, grid, quarter_hourly, time};

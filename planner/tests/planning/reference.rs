@@ -62,7 +62,8 @@ impl<'a> Model<'a> {
         for (k, slice) in offer.slices.iter().enumerate() {
             let energy = (0..offer.slices.len()).map(|other| Energy(f64::from(other == k))).collect();
             let shares: Vec<_> = offer.spread(&Schedule { start, energy }).filter(|(_, share)| share.0 > 0.0).collect();
-            let price: f64 = shares.iter().map(|&(slot, share)| self.prices.known(slot).unwrap().per_kwh() * share.0).sum();
+            let price: f64 =
+                shares.iter().map(|&(slot, share)| self.prices.known(slot).unwrap().per_kwh() * share.0).sum();
             let (lower, upper) = (slice.energy.lower.0, slice.energy.upper.0);
             let draws = self.problem.add_var(self.money * price, (0.0, upper.max(0.0)));
             let gives = self.problem.add_var(-self.money * price, (0.0, (-lower).max(0.0)));
