@@ -11,6 +11,8 @@ pub const MAX_ROWS_PER_SLICE: usize = 32;
 pub const MAX_DAYS: i64 = 100;
 /// An offer's starts times its slices or slots: the work of trying every start.
 pub const MAX_PLACEMENTS: i64 = 2_000_000;
+/// An offer's starts times its slices and general rows, if it has such rows. Each takes far more work than a bound.
+pub const MAX_ROW_PLACEMENTS: i64 = 10_000;
 /// The energy of one slice. Up to here, floating point resolves the tolerances.
 pub const MAX_KWH: f64 = 1e9;
 /// A base load or a grid limit.

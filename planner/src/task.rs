@@ -79,12 +79,22 @@ impl<'a> Task<'a> {
 
     /// The work of finding its best answer, in plain slices visited.
     pub fn effort(&self) -> usize {
-        let slices = self.offer.slices.len().max(self.overlaps.len());
         if self.rigid {
-            slices + self.starts * slices / 50
+            self.effort_per_start() * (50 + self.starts) / 50
         } else {
-            self.starts * slices * if self.offer.rows.is_empty() { 1 } else { 30 }
+            self.effort_per_start() * self.starts.div_ceil(self.start_step())
         }
+    }
+
+    /// An offer that both shifts and modulates tries one start in so many per sweep, or it could hold up the fleet.
+    pub fn start_step(&self) -> usize {
+        const MOST_EFFORT: usize = 30_000;
+        (self.starts * self.effort_per_start()).div_ceil(MOST_EFFORT).min(self.starts)
+    }
+
+    fn effort_per_start(&self) -> usize {
+        let (slices, rows) = (self.offer.slices.len().max(self.overlaps.len()), self.offer.rows.len());
+        if self.rigid || rows == 0 { slices } else { 10 * (slices + rows) }
     }
 
     /// Turns energy per slice into energy per slot. The result lives in `buffer` unless the two are the same.

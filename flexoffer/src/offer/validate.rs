@@ -3,7 +3,7 @@
 use crate::{
     Bounds, Energy, Offer, Rejection, Sign, Slot,
     error::{figure, require, stamp},
-    limits::{MAX_DAYS, MAX_KWH, MAX_PLACEMENTS, MAX_PRICE, MAX_ROWS_PER_SLICE, MAX_SLICES},
+    limits::{MAX_DAYS, MAX_KWH, MAX_PLACEMENTS, MAX_PRICE, MAX_ROW_PLACEMENTS, MAX_ROWS_PER_SLICE, MAX_SLICES},
     text::{check_name, outside_years, within_years},
 };
 
@@ -92,6 +92,13 @@ impl Offer {
             starts * length <= MAX_PLACEMENTS,
             Rejection,
             "startBeforeTime leaves {starts} starts for {length} slices or slots; their product may be {MAX_PLACEMENTS}"
+        );
+        let (slices, rows) = (self.slices.len(), self.rows.len());
+        require!(
+            rows == 0 || starts * (slices + rows) as i64 <= MAX_ROW_PLACEMENTS,
+            Rejection,
+            "{ROWS} has {rows} general rows in {slices} slices, with {starts} starts; the starts times the rows and \
+             slices may be {MAX_ROW_PLACEMENTS}"
         );
         Ok(())
     }

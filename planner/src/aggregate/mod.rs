@@ -75,6 +75,11 @@ pub fn aggregate_with_progress(
 ) -> Result<Aggregation, Error> {
     let fleet = Fleet::new(offers, Network::new(offers, prices, grid)?);
     let (network, unmanaged) = (&fleet.network, Unmanaged::new(&fleet));
+    // The full check needs the plan, but the usual reason for refusing is known at once.
+    let places = fleet.tasks.chunk_by(|a, b| a.place == b.place).count();
+    if max_offers.is_some_and(|most| most < places) && network.prices.len() <= lockstep::MAX_SLOTS {
+        return Err(Error::TooFewMacroOffers { fewest: places });
+    }
     let solution = search(&fleet, &unmanaged, progress);
     let report = Report::new(offers, prices, &fleet, &solution, &unmanaged);
     let saving = unmanaged.possible_saving(report.lower_bound);

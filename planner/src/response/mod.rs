@@ -10,6 +10,7 @@ use flexoffer::{Energy, Offer};
 pub(crate) use self::view::{Cell, View};
 use self::{chain::Chain, curve::Curves, polygon::Polygon};
 use crate::{
+    fleet::scramble,
     network::dot,
     task::{Choice, Task},
 };
@@ -74,8 +75,8 @@ impl Responder {
         }
         let settings = Settings { relaxed: true, ..Settings::default() };
         let from = |first| {
-            self.solve(task, first, &[], view, &settings);
-            self.curves.cost(&self.answer)
+            let error = self.solve(task, first, &[], view, &settings);
+            self.curves.cost(&self.answer) - error
         };
         (task.first..task.first + task.starts).map(from).fold(f64::MAX, f64::min)
     }
@@ -107,7 +108,10 @@ impl Responder {
         let mut best = (!choice.energy.is_empty()).then(|| self.cost(task, choice, view));
         let mut moved = choice.clone();
         let mut candidate = choice.clone();
-        for delay in 0..task.starts {
+        // The first answer tries every start. Later ones try the present start and, in a wide window, a sample of others.
+        let step = if best.is_some() { task.start_step() } else { 1 };
+        let (present, luck) = (choice.delay, scramble(best.unwrap_or(0.0).to_bits()) as usize % step);
+        for delay in (0..task.starts).filter(|&delay| delay == present || delay % step == luck) {
             (moved.delay, candidate.delay) = (delay, delay);
             self.add(task, &moved, view, 1.0);
             self.solve(task, task.first + delay, &moved.energy, view, settings);
@@ -123,13 +127,14 @@ impl Responder {
         self.add(task, choice, view, 1.0);
     }
 
-    /// Leaves the energy that each slice stores in `answer`.
-    fn solve(&mut self, task: &Task, first: usize, now: &[f64], view: &View, settings: &Settings) {
+    /// Leaves the energy that each slice stores in `answer`, and gives the most by which that may miss the least cost.
+    fn solve(&mut self, task: &Task, first: usize, now: &[f64], view: &View, settings: &Settings) -> f64 {
         self.curves.build(task, first, now, view, settings);
         if task.offer.rows.is_empty() {
             self.chain.solve(&task.offer.slices, &self.curves, &mut self.answer);
+            0.0
         } else {
-            self.polygon.solve(task.offer, &self.curves, now, &mut self.answer);
+            self.polygon.solve(task.offer, &self.curves, now, &mut self.answer)
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! The least cost of reaching each running total is convex and piecewise linear, so its corners describe it. A slice
 //! allows a polygon of pairs (total before, stored during), in which the cost is linear between the lines through the
-//! corners of either. So the new corners are among the points where those lines and the polygon's edges cross.
+//! corners of either. So a new corner lies where such a line or another edge meets an edge of the polygon, or else on
+//! the way that would be cheapest if there were no polygon.
 
 use flexoffer::{Energy, Offer};
 
@@ -10,6 +11,8 @@ use super::curve::{Curve, Curves};
 
 /// Totals closer than this many kWh are the same.
 const SAME: f64 = 1e-11;
+/// Corners pile up with the slices. Beyond this many, the least bent ones go, so that the work stays linear.
+const MAX_CORNERS: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Polygon {
@@ -21,8 +24,16 @@ pub(super) struct Polygon {
     amounts: Vec<f64>,
     /// Rows [a, b, c] of a·before + b·during ≤ c.
     edges: Vec<[f64; 3]>,
-    /// The totals before the slice at which to look for corners.
+    /// The totals before the slice at which to look for corners, those of the last stage first, and what each allows.
     totals: Vec<f64>,
+    sections: Vec<Section>,
+}
+
+/// The amounts that a slice may store after some total. If there are none, the nearest one and its miss.
+struct Section {
+    least: f64,
+    most: f64,
+    miss: f64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -34,9 +45,12 @@ struct Corner {
 }
 
 impl Polygon {
-    /// Fills `stored` with the energy that each slice stores. It is exact for flat pieces. Rising ones become steps
-    /// that are finest around `now`, the energy drawn at present, so that repeated calls close in on the best.
-    pub fn solve(&mut self, offer: &Offer, curves: &Curves, now: &[f64], stored: &mut Vec<f64>) {
+    /// Fills `stored` with the energy that each slice stores, and gives the most that dropping corners may have cost.
+    ///
+    /// Rising pieces become steps that are finest around `now`, the energy drawn at present, so that repeated calls
+    /// close in on the best.
+    pub fn solve(&mut self, offer: &Offer, curves: &Curves, now: &[f64], stored: &mut Vec<f64>) -> f64 {
+        let mut error = 0.0;
         self.corners.clear();
         self.corners.push(Corner { total: 0.0, cost: 0.0, before: 0.0 });
         self.stages.clear();
@@ -45,8 +59,10 @@ impl Polygon {
             self.find_amounts(curve, offer.efficiency.stored(Energy(now.get(k).copied().unwrap_or(0.0))).0);
             self.find_edges(offer, k, curve);
             self.find_totals();
-            self.find_candidates(curve);
+            let allowed_miss = self.find_candidates_on_edges(curve);
+            self.find_candidates_inside(curve, allowed_miss);
             self.keep_lower_hull();
+            error += self.thin_out();
         }
         self.stages.push(self.corners.len());
         let stage = |k: usize| &self.corners[self.stages[k]..self.stages[k + 1]];
@@ -58,6 +74,7 @@ impl Polygon {
             let before = interpolate(stage(k + 1), total).before;
             (stored[k], total) = (total - before, before);
         }
+        error
     }
 
     fn find_amounts(&mut self, curve: Curve, now: f64) {
@@ -74,6 +91,7 @@ impl Polygon {
             self.amounts.push(end);
             start = end;
         }
+        self.amounts.dedup();
     }
 
     fn find_edges(&mut self, offer: &Offer, k: usize, curve: Curve) {
@@ -100,21 +118,40 @@ impl Polygon {
         }
     }
 
-    fn find_candidates(&mut self, curve: Curve) {
+    /// Gives the miss that still counts as within the polygon. An offer may be met only within a tolerance, so that is
+    /// the miss of the closest point.
+    fn find_candidates_on_edges(&mut self, curve: Curve) -> f64 {
         let previous = &self.corners[self.stages[self.stages.len() - 1]..];
-        // An offer may be met only within a tolerance, so keep the totals that miss by no more than the closest does.
-        let closest = self.totals.iter().map(|&before| cross_section(&self.edges, before).2).fold(f64::MAX, f64::min);
+        self.sections.clear();
+        self.sections.extend(self.totals.iter().map(|&before| cross_section(&self.edges, before)));
+        let closest = self.sections.iter().map(|section| section.miss).fold(f64::MAX, f64::min);
         self.candidates.clear();
-        for &before in &self.totals {
-            let (least, most, miss) = cross_section(&self.edges, before);
-            if miss <= closest + SAME * (1.0 + before.abs()) {
+        for (&before, section) in self.totals.iter().zip(&self.sections) {
+            if section.miss <= closest + SAME * (1.0 + before.abs()) {
                 let so_far = interpolate(previous, before).cost;
-                let between = self.amounts.iter().copied().filter(|&amount| least < amount && amount < most);
-                self.candidates.extend([least, most].into_iter().chain(between).map(|amount| Corner {
-                    total: before + amount,
-                    cost: so_far + curve.cost(amount),
-                    before,
-                }));
+                let corner = |amount| Corner { total: before + amount, cost: so_far + curve.cost(amount), before };
+                self.candidates.extend([section.least, section.most].map(corner));
+            }
+        }
+        closest
+    }
+
+    /// Raises either the total before or the amount, whichever is cheaper.
+    fn find_candidates_inside(&mut self, curve: Curve, allowed_miss: f64) {
+        let previous = &self.corners[self.stages[self.stages.len() - 1]..];
+        let (mut corner, mut bend) = (0, 0);
+        loop {
+            let (from, section, amount) = (previous[corner], &self.sections[corner], self.amounts[bend]);
+            let cost = curve.cost(amount);
+            if section.least < amount && amount < section.most && section.miss <= allowed_miss + SAME {
+                self.candidates.push(Corner { total: from.total + amount, cost: from.cost + cost, before: from.total });
+            }
+            let earlier = previous.get(corner + 1).map(|next| (next.cost - from.cost) / (next.total - from.total));
+            let now = self.amounts.get(bend + 1).map(|&next| (curve.cost(next) - cost) / (next - amount));
+            match (earlier, now) {
+                (None, None) => return,
+                (Some(earlier), now) if now.is_none_or(|now| earlier <= now) => corner += 1,
+                _ => bend += 1,
             }
         }
     }
@@ -126,8 +163,7 @@ impl Polygon {
         for same in self.candidates.chunk_by(|a, b| b.total - a.total < SAME) {
             let next = same.iter().fold(same[0], |best, &corner| if corner.cost < best.cost { corner } else { best });
             while let [.., a, b] = self.corners[start..] {
-                let on_chord = a.cost + (next.cost - a.cost) * (b.total - a.total) / (next.total - a.total);
-                if b.cost < on_chord - 1e-14 * on_chord.abs() {
+                if sag(&[a, b, next]) > 1e-14 * b.cost.abs() {
                     break;
                 }
                 self.corners.pop();
@@ -135,10 +171,31 @@ impl Polygon {
             self.corners.push(next);
         }
     }
+
+    /// Gives the most by which that raises a cost.
+    fn thin_out(&mut self) -> f64 {
+        let (start, mut error) = (self.stages[self.stages.len() - 1], 0.0);
+        while self.corners.len() - start > MAX_CORNERS {
+            // Only every other corner may go, so that the errors do not add up.
+            let sags: Vec<_> = self.corners[start..].windows(3).step_by(2).map(sag).collect();
+            let most = *sags.clone().select_nth_unstable_by(sags.len() / 2, f64::total_cmp).1;
+            let stays =
+                |at: usize| at.is_multiple_of(2) || sags.get(at / 2).is_none_or(|sag| sag.total_cmp(&most).is_gt());
+            let stage = self.corners.split_off(start);
+            self.corners.extend(stage.into_iter().enumerate().filter(|&(at, _)| stays(at)).map(|(_, corner)| corner));
+            error += most;
+        }
+        error
+    }
 }
 
-/// The least and the most that the edges allow after this total, and by how much the best amount misses an edge.
-fn cross_section(edges: &[[f64; 3]], before: f64) -> (f64, f64, f64) {
+/// How far the second of three corners lies below the line through the others.
+fn sag(corners: &[Corner]) -> f64 {
+    let (a, b, c) = (corners[0], corners[1], corners[2]);
+    a.cost + (c.cost - a.cost) * (b.total - a.total) / (c.total - a.total) - b.cost
+}
+
+fn cross_section(edges: &[[f64; 3]], before: f64) -> Section {
     let (mut least, mut most) = (f64::NEG_INFINITY, f64::INFINITY);
     for &[a, b, c] in edges {
         if b > 1e-9 {
@@ -148,12 +205,11 @@ fn cross_section(edges: &[[f64; 3]], before: f64) -> (f64, f64, f64) {
         }
     }
     let miss = |during: f64| edges.iter().map(|[a, b, c]| a * before + b * during - c).fold(0.0, f64::max);
-    if least <= most {
-        (least, most, miss(least))
-    } else {
-        let nearest = if miss(least) < miss(most) { least } else { most };
-        (nearest, nearest, miss(nearest))
+    if least > most {
+        least = if miss(least) < miss(most) { least } else { most };
+        most = least;
     }
+    Section { least, most, miss: miss(least) }
 }
 
 /// The point between two corners that has this total.

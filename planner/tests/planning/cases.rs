@@ -112,6 +112,33 @@ fn a_charger_that_tapers_follows_its_general_rows() {
 }
 
 #[test]
+fn the_bound_holds_where_general_rows_are_solved_approximately() {
+    // The rows never bind, so the same battery without them gives the exact answer.
+    let plain = battery(600, 4.0, 400.0, 200.0);
+    let rows = (0..600).map(|slice| DependencyRow { slice, before: 0.5, during: 1.0, limit: Energy(500.0) }).collect();
+    let prices = quarter_hourly((0..600).map(|slot| 80.0 + 50.0 * (f64::from(slot) * 2.1).sin()));
+    let report = checked_plan(&[Offer { rows, ..plain.clone() }], &prices, &Grid::default()).report;
+    let best = checked_plan(&[plain], &prices, &Grid::default()).report.cost;
+    assert!(report.lower_bound < best && best <= report.cost + 1e-9, "{best} {report:?}");
+    assert_near(report.cost, best, 1e-3 * best.abs());
+}
+
+#[test]
+fn an_offer_with_too_many_general_rows_is_rejected() {
+    let rows = (0..96).map(|slice| DependencyRow { slice, before: 0.5, during: 1.0, limit: Energy(50.0) }).collect();
+    let offer = Offer { rows, latest_start: time(60), ..battery(96, 4.0, 10.0, 5.0) };
+    assert!(offer.validate().unwrap_err().0.contains("96 general rows in 96 slices, with 61 starts"));
+}
+
+#[test]
+fn bounds_that_can_only_be_met_within_the_tolerance_are_met_within_it() {
+    let barely = car(0..4, 11.000_000_9, 11.0);
+    let row = DependencyRow { slice: 2, before: 0.5, during: 1.0, limit: Energy(5.5) };
+    let offers = [Offer { rows: vec![row], ..barely.clone() }, barely];
+    assert_near(checked_plan(&offers, &hourly(&[10.0]), &Grid::default()).report.cost, 0.22, 1e-6);
+}
+
+#[test]
 fn an_unknown_location_counts_at_the_whole_grid_and_is_reported() {
     let cars = [at("elsewhere", car(0..8, 8.0, 11.0))];
     let plan = checked_plan(&cars, &hourly(&[10.0, 20.0]), &grid(",,0,5,"));
