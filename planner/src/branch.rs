@@ -43,7 +43,10 @@ impl Branch {
             fleet.tasks[self.tasks.clone()].iter().map(|task| Task { place: task.place - top + 1, ..task.clone() });
         let small = Fleet::of(tasks.collect(), self.network(&fleet.network, rooms, draft));
         let found = search(&small, small.draft(draft.choices[self.tasks.clone()].to_vec()));
-
+        // One place stood in for several, so an overload there could be worse than it looks.
+        if small.network.rooms[0].iter().zip(&found.load[0]).any(|(room, &load)| room.overload(load) > 0.0) {
+            return;
+        }
         let change: Vec<_> = found.load[0].iter().zip(&draft.load[top]).map(|(new, old)| new - old).collect();
         fleet.network.path(top).skip(1).for_each(|place| add(&mut draft.load[place], &change));
         draft.load[self.places.clone()].clone_from_slice(&found.load[1..]);

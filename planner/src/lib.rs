@@ -17,7 +17,7 @@ mod tolls;
 use flexoffer::{Energy, Grid, Offer, Prices, Schedule};
 
 pub use self::{
-    aggregate::{Aggregation, Kept, Split, aggregate, aggregate_with_progress},
+    aggregate::{Aggregation, Kept, Recipe, Split, aggregate, aggregate_with_progress},
     error::Error,
     report::{CongestionPrice, Overload, Report},
 };

@@ -1,4 +1,7 @@
 //! The search for a plan: sweep, repair, prove, and know when to stop.
+//!
+//! A descent sweeps while the tolls settle, and now and then checks: it repairs the draft and proves a bound. One
+//! descent of about eight sweeps is usually enough. More follow where indivisible offers meet tight limits.
 
 use flexoffer::Energy;
 
@@ -25,6 +28,7 @@ const EFFORT_FOR_A_BRANCH: usize = 2_000_000;
 /// So many descents in a row that find nothing better end the search.
 const PATIENCE_FOR_COST: u64 = 12;
 const PATIENCE_FOR_LIMITS: u64 = 40;
+/// The first sweeps move the tolls twice.
 const STRIDES: usize = 8;
 const MAX_SWEEPS_PER_DESCENT: usize = 80;
 const SWEEPS_BETWEEN_CHECKS: usize = 8;
@@ -177,7 +181,7 @@ impl<'a> Search<'a> {
 
     /// Sweeps until the plan is good enough or gets no better. It ends with a check.
     fn descend(&mut self, draft: &mut Draft, tolls: &mut Tolls) {
-        let (mut calm, mut next_check, mut checks, mut stalls) = (0.6 * GOOD_ENOUGH, 2 * SWEEPS_BETWEEN_CHECKS, 0, 0);
+        let (mut calm, mut next_check, mut checks, mut stalls) = (GOOD_ENOUGH / 4.0, 2 * SWEEPS_BETWEEN_CHECKS, 0, 0);
         for sweep in 1..=MAX_SWEEPS_PER_DESCENT {
             let is_early = self.goal == Goal::Cheapest && (1..STRIDES).contains(&self.sweeps);
             let unrest = if is_early { tolls.stride(draft, &[]) } else { tolls.step(draft, &[]) };

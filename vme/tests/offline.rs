@@ -261,8 +261,11 @@ fn disaggregate_refuses_schedules_that_are_not_for_its_macro_offers() {
         folder.write("planned.jsonl", &schedules);
         folder.run(DISAGGREGATE).expect(2, &["planned.jsonl", complaint]);
     }
-    folder.write("split.json", &good);
-    folder.run(DISAGGREGATE).expect(2, &["not a split file"]);
+    let cut_short = folder.read("split.json").lines().next().unwrap().to_owned();
+    for split in [good, cut_short] {
+        folder.write("split.json", &split);
+        folder.run(DISAGGREGATE).expect(2, &["not a split file"]);
+    }
     assert_eq!(folder.file_count(), 6);
 }
 

@@ -9,7 +9,7 @@ use super::{
     member::Member,
     pool::Pool,
     scenarios::{Gains, Scenarios},
-    split::Rule,
+    split::Recipe,
 };
 use crate::{Error, Progress, network::Network, response::Responder, task::Task};
 
@@ -100,7 +100,7 @@ impl Group<'_> {
         self.nearby_loss + self.other_days_loss
     }
 
-    pub fn macro_offer(&self, id: String, network: &Network, prices: &Prices) -> Result<(Offer, Rule), Error> {
+    pub fn recipe(&self, id: String, network: &Network, prices: &Prices) -> Result<Recipe, Error> {
         let pool = Pool::new(&self.members).filter(|_| self.is_pool).map(|pool| (pool.offer(network), pool.rule()));
         // `vme plan` rejects an offer with no known price in its window. It must not do so where it took the members.
         let (mut offer, rule) = pool.filter(|(offer, _)| prices.knows_any(offer.slots())).unwrap_or_else(|| {
@@ -115,6 +115,6 @@ impl Group<'_> {
         offer.assignment_deadline =
             self.members.iter().filter_map(|member| member.task.offer.assignment_deadline).min();
         offer.validate().map_err(Error::MacroOffer)?;
-        Ok((offer, rule))
+        Ok(Recipe { offer, rule })
     }
 }

@@ -157,15 +157,16 @@ impl<'a> Lockstep<'a> {
                 own if offer.slices.iter().all(|slice| slice.energy.lower.0 >= 0.0) => 1.0 / own.charge,
                 own => own.discharge,
             };
-            let mut so_far = Energy(0.0);
+            let (mut so_far, per_discharged) = (0.0, 1.0 / losses.discharge);
+            let store = |drawn: f64| drawn * if drawn > 0.0 { losses.charge } else { per_discharged };
             for ((slice, &energy), change) in offer.slices.iter().zip(&member.base.energy).zip(&mut changes[first..]) {
-                let stored = losses.stored(Energy(energy));
+                let stored = store(energy);
                 so_far += stored;
-                let own = Span(losses.stored(slice.energy.lower).0, losses.stored(slice.energy.upper).0);
-                change.slice.narrow((own.0 - stored.0) * scale, (own.1 - stored.0) * scale);
+                let own = Span(store(slice.energy.lower.0), store(slice.energy.upper.0));
+                change.slice.narrow((own.0 - stored) * scale, (own.1 - stored) * scale);
                 let own = Span(slice.total.lower.0 * drawn_per_stored, slice.total.upper.0 * drawn_per_stored);
-                change.total.narrow((own.0 - so_far.0) * scale, (own.1 - so_far.0) * scale);
-                change.idle.widen(-stored.0 * scale);
+                change.total.narrow((own.0 - so_far) * scale, (own.1 - so_far) * scale);
+                change.idle.widen(-stored * scale);
             }
         }
         for (k, change) in changes.iter_mut().enumerate() {

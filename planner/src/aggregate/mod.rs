@@ -16,7 +16,7 @@ use flexoffer::{Grid, Offer, Prices};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use self::split::Split;
+pub use self::split::{Recipe, Split};
 use self::{
     group::{Group, Grouper},
     member::Member,
@@ -98,9 +98,10 @@ pub fn aggregate_with_progress(
     }
     let groups = Grouper { network, scenarios: &scenarios }.refine(fewest, most, enough, progress);
 
-    let build = |(index, group): (usize, &Group)| group.macro_offer(format!("macro-{}", index + 1), network, prices);
+    let build = |(index, group): (usize, &Group)| group.recipe(format!("macro-{}", index + 1), network, prices);
     let built: Vec<_> = groups.par_iter().enumerate().map(build).collect();
-    let (macro_offers, rules): (Vec<_>, Vec<_>) = built.into_iter().collect::<Result<_, _>>()?;
+    let recipes = built.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let macro_offers = recipes.iter().map(|recipe| recipe.offer.clone()).collect();
 
     let base_gains = scenarios.compare(&unmanaged.load, &base.load[0]);
     let other_saving = base_gains.other_days() + members.iter().map(|at| Gains::other_days(&at.gains)).sum::<f64>();
@@ -110,5 +111,5 @@ pub fn aggregate_with_progress(
         at_nearby_prices: share(groups.iter().map(|group| group.nearby_loss).sum(), saving),
         on_other_days: share(groups.iter().map(|group| group.other_days_loss).sum(), other_saving),
     };
-    Ok(Aggregation { split: Split { macro_offers: macro_offers.clone(), rules }, macro_offers, report, kept })
+    Ok(Aggregation { macro_offers, split: Split { recipes }, report, kept })
 }

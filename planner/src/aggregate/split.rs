@@ -10,11 +10,16 @@ use crate::Error;
 
 /// All that it takes to split the schedules of macro offers.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Split {
-    pub(super) macro_offers: Vec<Offer>,
-    /// One for each macro offer.
-    pub(super) rules: Vec<Rule>,
+    /// One for each macro offer, in their order.
+    pub recipes: Vec<Recipe>,
+}
+
+/// A macro offer, and how its schedules are shared among its members.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub offer: Offer,
+    pub(super) rule: Rule,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,13 +58,9 @@ pub(super) struct PoolPart {
 }
 
 impl Split {
-    pub fn macro_offers(&self) -> &[Offer] {
-        &self.macro_offers
-    }
-
     /// The positions of a macro offer's members among the offers. Each offer is a member of exactly one.
     pub fn members(&self, macro_index: usize) -> impl Iterator<Item = usize> {
-        let (lockstep, pool): (&[_], &[_]) = match self.rules.get(macro_index) {
+        let (lockstep, pool): (&[_], &[_]) = match self.recipes.get(macro_index).map(|recipe| &recipe.rule) {
             Some(Rule::Lockstep(parts)) => (parts, &[]),
             Some(Rule::Pool { parts, .. }) => (&[], parts),
             None => (&[], &[]),
@@ -69,13 +70,13 @@ impl Split {
 
     /// Turns a schedule for each macro offer into one for each offer, with the same energy in every slot.
     pub fn disaggregate(&self, macro_schedules: &[Schedule]) -> Result<Vec<Schedule>, Error> {
-        let (given, wanted) = (macro_schedules.len(), self.macro_offers.len());
+        let (given, wanted) = (macro_schedules.len(), self.recipes.len());
         if given != wanted {
             return Err(Error::ScheduleCount { given, wanted });
         }
-        let groups = self.macro_offers.par_iter().zip(macro_schedules).zip(&self.rules);
-        let groups: Vec<_> = groups.map(|((offer, schedule), rule)| rule.apply(offer, schedule)).collect();
-        let mut schedules = vec![None; (0..self.rules.len()).flat_map(|at| self.members(at)).count()];
+        let groups: Vec<_> =
+            self.recipes.par_iter().zip(macro_schedules).map(|(recipe, at)| recipe.apply(at)).collect();
+        let mut schedules = vec![None; (0..wanted).flat_map(|at| self.members(at)).count()];
         for (macro_index, group) in groups.into_iter().enumerate() {
             for (schedule, index) in group?.into_iter().zip(self.members(macro_index)) {
                 *schedules.get_mut(index).ok_or(Error::DamagedSplit)? = Some(schedule);
@@ -85,12 +86,13 @@ impl Split {
     }
 }
 
-impl Rule {
-    fn apply(&self, offer: &Offer, schedule: &Schedule) -> Result<Vec<Schedule>, Error> {
+impl Recipe {
+    fn apply(&self, schedule: &Schedule) -> Result<Vec<Schedule>, Error> {
+        let offer = &self.offer;
         offer.check(schedule).map_err(|fault| Error::BadSchedule { id: offer.id.clone(), fault })?;
-        let schedules = match self {
-            Self::Lockstep(parts) => follow(offer, schedule, parts),
-            Self::Pool { core, parts } => draw_from_pool(offer, schedule, core, parts),
+        let schedules = match &self.rule {
+            Rule::Lockstep(parts) => follow(offer, schedule, parts),
+            Rule::Pool { core, parts } => draw_from_pool(offer, schedule, core, parts),
         };
         schedules.ok_or(Error::DamagedSplit)
     }

@@ -1,16 +1,15 @@
-//! `vme aggregate` and `vme disaggregate`, and the split file that passes between them.
+//! `vme aggregate` and `vme disaggregate`
 
 use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use flexoffer::{Answer, Offer, Schedule};
-use serde::{Deserialize, Serialize};
 use vme_planner::{Aggregation, Split};
 
 use super::{
-    form::AnswerForm,
-    input::{self, Files, LeftOut},
+    input::{self, Files},
     output::{self, Output},
+    split_file::{self, SplitFile},
     summary::{self, Spinner},
 };
 use crate::exit::{Failure, Outcome};
@@ -43,15 +42,6 @@ pub struct Disaggregate {
     out: PathBuf,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct SplitFile {
-    split: Split,
-    /// For each offer in the split.
-    forms: Vec<AnswerForm>,
-    left_out: Vec<LeftOut>,
-}
-
 impl Aggregate {
     pub fn run(self) -> Result<Outcome, Failure> {
         let mut taken = self.files.paths();
@@ -60,7 +50,7 @@ impl Aggregate {
         let split_out = Output::new(&self.split, &taken)?;
 
         let spinner = Spinner::start("reading");
-        let mut problem = self.files.read()?;
+        let problem = self.files.read()?;
         let (offers, show) = (&problem.offers, |at| spinner.show(at));
         let Aggregation { macro_offers, split, mut report, kept } =
             vme_planner::aggregate_with_progress(offers, &problem.prices, &problem.grid, self.max_offers, &show)
@@ -68,9 +58,8 @@ impl Aggregate {
         summary::count_left_out(&mut report, &problem.left_out);
 
         spinner.say("writing");
-        let file = SplitFile { split, forms: offers.iter().map(AnswerForm::of).collect(), left_out: problem.left_out };
-        output::publish([out.json_lines(macro_offers.len(), |index| &macro_offers[index])?, split_out.json(&file)?])?;
-        problem.left_out = file.left_out;
+        let macro_file = out.json_lines(macro_offers.len(), |index| &macro_offers[index])?;
+        output::publish([macro_file, split_file::write(&split_out, &split, &problem)?])?;
         drop(spinner);
 
         eprintln!("Merged {} of {} offers into {} macro offers.", offers.len(), report.offers, macro_offers.len());
@@ -81,21 +70,18 @@ impl Aggregate {
             kept.at_nearby_prices * 100.0,
             kept.on_other_days * 100.0
         );
-        Ok(summary::print(&report, &problem))
+        let outcome = summary::print(&report, &problem);
+        output::leave_to_the_system((problem, split));
+        Ok(outcome)
     }
 }
 
 impl Disaggregate {
     pub fn run(self) -> Result<Outcome, Failure> {
         let out = Output::new(&self.out, &[&self.split, &self.schedules])?;
-        let SplitFile { split, forms, left_out } = input::read(&self.split, |bytes| {
-            serde_json::from_slice(bytes).context("this is not a split file from `vme aggregate`")
-        })?;
-        let macro_schedules = input::read(&self.schedules, |bytes| read_schedules(bytes, split.macro_offers()))?;
+        let SplitFile { split, forms, left_out } = input::read(&self.split, split_file::read)?;
+        let macro_schedules = input::read(&self.schedules, |bytes| read_schedules(bytes, &split))?;
         let schedules = split.disaggregate(&macro_schedules).map_err(|error| input::unusable(&self.split, error))?;
-        if forms.len() != schedules.len() {
-            return Err(input::unusable(&self.split, vme_planner::Error::DamagedSplit));
-        }
         let answer = |index: usize| forms[index].assigned(&schedules[index]);
         output::publish([out.answers(schedules.len(), answer, &left_out)?])?;
         eprintln!("Split {} macro schedules into {} schedules.", macro_schedules.len(), schedules.len());
@@ -104,7 +90,7 @@ impl Disaggregate {
 }
 
 /// A schedule for each macro offer, in their order. The file may have any order, and other offers too.
-fn read_schedules(file: &[u8], macro_offers: &[Offer]) -> anyhow::Result<Vec<Schedule>> {
+fn read_schedules(file: &[u8], split: &Split) -> anyhow::Result<Vec<Schedule>> {
     let mut answers = HashMap::new();
     for answer in serde_json::Deserializer::from_slice(file).into_iter::<Answer>() {
         let answer = answer?;
@@ -118,5 +104,5 @@ fn read_schedules(file: &[u8], macro_offers: &[Offer]) -> anyhow::Result<Vec<Sch
         Some(Answer { state_reason: Some(reason), .. }) => bail!("macro offer {} has no schedule: {reason}", offer.id),
         _ => bail!("macro offer {} has no schedule", offer.id),
     };
-    macro_offers.iter().map(schedule).collect()
+    split.recipes.iter().map(|recipe| schedule(&recipe.offer)).collect()
 }

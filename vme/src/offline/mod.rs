@@ -1,11 +1,11 @@
 //! The commands that work on files alone. They never look at the clock, so they work on past days too.
 
 mod aggregate;
-mod form;
 mod input;
 mod output;
 mod plan;
 mod prices;
+mod split_file;
 mod summary;
 
 use crate::exit::{Failure, Outcome};

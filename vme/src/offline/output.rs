@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 use super::input::{LeftOut, unusable};
 use crate::exit::Failure;
 
-/// Lines are made in parallel, in this many pieces of this many lines at a time.
+/// Lines are made in parallel, in this many pieces of up to this many lines at a time.
 const PIECES: usize = 8;
 const LINES_PER_PIECE: usize = 128;
 
@@ -84,10 +84,11 @@ impl Output {
         self.write(|file| {
             let (mut ready, mut next) = (vec![Vec::new(); PIECES], vec![Vec::new(); PIECES]);
             let mut flush = |pieces: &[Vec<u8>]| pieces.iter().try_for_each(|text| file.write_all(text));
-            for first in (0..count).step_by(PIECES * LINES_PER_PIECE) {
+            let lines = count.div_ceil(2 * PIECES).clamp(1, LINES_PER_PIECE);
+            for first in (0..count).step_by(PIECES * lines) {
                 let fill = |(piece, text): (usize, &mut Vec<u8>)| {
                     text.clear();
-                    (first + piece * LINES_PER_PIECE..count).take(LINES_PER_PIECE).try_for_each(|at| line(at, text))
+                    (first + piece * lines..count).take(lines).try_for_each(|at| line(at, text))
                 };
                 let (written, made) =
                     rayon::join(|| flush(&ready), || next.par_iter_mut().enumerate().try_for_each(fill));
@@ -124,6 +125,11 @@ pub fn publish(files: impl IntoIterator<Item = Written>) -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
+}
+
+/// The process is about to end, and freeing a million offers one by one would take seconds.
+pub fn leave_to_the_system<T>(memory: T) {
+    std::mem::forget(memory);
 }
 
 pub fn assigned(offer: &Offer, schedule: &Schedule) -> Answer {

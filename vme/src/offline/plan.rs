@@ -44,8 +44,7 @@ impl Plan {
 
         eprintln!("Planned {} of {} offers.", schedules.len(), report.offers);
         let outcome = summary::print(&report, &problem);
-        // The process is about to end, and freeing a million offers one by one takes seconds.
-        std::mem::forget((problem, schedules));
+        output::leave_to_the_system((problem, schedules));
         Ok(outcome)
     }
 }
