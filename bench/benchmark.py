@@ -115,7 +115,7 @@ class Benchmark:
             self.plan(folder)
         for name, made_for in zip(names, folders, strict=True):
             planning = self.plan(made_for, self.repeats).seconds
-            macro, split = made_for / "macro.jsonl", made_for / "split.json"
+            macro, split = made_for / "macro.jsonl", made_for / "split.jsonl"
             merging = self.run("aggregate", self.repeats, **inputs(made_for), max_offers=100, out=macro, split=split)
             kept, splitting = zip(*(self.through_macro_offers(macro, split, folder) for folder in folders), strict=True)
             ratio = (merging.seconds + statistics.median(splitting)) / planning
