@@ -73,7 +73,7 @@ class Benchmark:
             for offers, feeder_size in fleets:
                 folder = self.fleet(offers, feeder_size, day)
                 self.plan(folder)
-                missed.append(f"{self.judge(folder)['missedSaving']:.3%}")
+                missed.append(f"{self.judge(folder)['missedSaving']:z.3%}")
             row(day.stem if day else "usual", *missed)
 
     def highs(self) -> None:
@@ -95,7 +95,7 @@ class Benchmark:
         }
         for offers, usage in usages.items():
             ratio = f"{usage.seconds / usages[offers // 10].seconds:.1f}x" if offers // 10 in usages else ""
-            missed = f"{self.judge(folders[offers])['missedSaving']:.3%}"
+            missed = f"{self.judge(folders[offers])['missedSaving']:z.3%}"
             # A child's peak includes this script's own memory, which hides that of a small fleet.
             memory = f"{usage.mebibytes:.0f} MiB" if offers >= 100_000 else ""
             row(describe(offers, FEEDER_SIZE), f"{usage.seconds:.2f} s", ratio, memory, missed)

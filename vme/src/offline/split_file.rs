@@ -87,6 +87,7 @@ enum SignName {
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Unit")]
+#[expect(clippy::enum_variant_names, reason = "they must be those of the unit")]
 enum UnitName {
     WattHour,
     KilowattHour,
