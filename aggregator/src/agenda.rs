@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use flexoffer::{Load, Offer, Prices, Schedule, Time};
 use rayon::prelude::*;
-use vme_offer_book::{Entry, NOTICE, lapse};
+use vme_offer_book::{Entry, HORIZON, NOTICE, lapse};
 
 /// An offer that still lacks a schedule gets its last call this long before its deadline.
 pub const LEAD: TimeDelta = TimeDelta::seconds(2 * NOTICE.num_seconds());
@@ -69,21 +69,17 @@ fn decide(entry: &Entry, prices: &Prices, now: Time) -> Step {
         if lapses <= now {
             return Step::Close(Some(format!("{reason} before a schedule could be made")));
         }
-        // Real prices are worth waiting for. At the last call an estimate will do, but it needs some price to go on.
-        if now < deadline - LEAD && !prices.knows_any(offer.slots()) {
-            return Step::Wait(deadline - LEAD);
-        }
-        if prices.span().is_none() {
-            return Step::Wait(lapses);
+        // Real prices are worth waiting for. At the last call an estimate will do, if there is a price to base it on.
+        if !prices.knows_any(offer.slots()) {
+            let can_estimate_from = (deadline - LEAD).max(offer.first_start() - HORIZON);
+            if now < can_estimate_from {
+                return Step::Wait(can_estimate_from.min(lapses));
+            }
+            if prices.span().is_none() {
+                return Step::Wait(lapses);
+            }
         }
     }
     offer.not_before(now + NOTICE);
     Step::Plan(offer)
-}
-
-/// Whether two schedules differ by no more than rounding on the wire.
-pub fn same(one: &Schedule, other: &Schedule) -> bool {
-    one.start == other.start
-        && one.energy.len() == other.energy.len()
-        && one.energy.iter().zip(&other.energy).all(|(a, b)| (a.0 - b.0).abs() < 1e-8)
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rayon::prelude::*;
 use vme_migrations::{Read, Row};
 use vme_offer_book::{self as book, Entry};
-use vme_service::{Problem, Result, Role, compute, messages::Assignment, path_segment};
+use vme_service::{Problem, Result, compute, messages::Assignment, path_segment};
 use xep0332::Jid;
 
 use crate::Aggregator;
@@ -42,7 +42,7 @@ async fn deliver((Aggregator { context, database, .. }, peer): (Aggregator, Jid)
     })
     .await?;
 
-    if context.directory.by_jid(&peer.to_bare()).is_some_and(|peer| peer.role == Role::Agent) {
+    if book::is_agent(&peer) {
         context.send(Method::PUT, &peer, "/schedules", &assignments).await?;
     } else {
         let (context, peer) = (&context, &peer);

@@ -6,16 +6,12 @@ use axum::{
     extract::{Path, State},
     http::StatusCode,
 };
-use flexoffer::{Grid, Parsed, Time};
-use rayon::{iter::Either, prelude::*};
-use vme_migrations::Transaction;
+use flexoffer::{Grid, Parsed};
+use rayon::prelude::*;
 use vme_offer_book::{self as book, Receipt, Reply, Side, Submission};
-use vme_service::{
-    Api, Caller, JsonBody, Result, Scope, compute,
-    messages::{News, OfferNews},
-};
+use vme_service::{Api, Caller, JsonBody, Problem, Result, Scope, compute, messages::OfferNews};
 
-use crate::{Aggregator, agenda::same};
+use crate::Aggregator;
 
 pub async fn submit(
     State(aggregator): State<Aggregator>,
@@ -24,7 +20,7 @@ pub async fn submit(
     body: Bytes,
 ) -> Result<Json<Reply>> {
     let submissions = book::read_submissions(&caller, scope.owner, body).await?;
-    aggregator.take(&caller, submissions, Vec::new()).await
+    aggregator.take(&caller, submissions).await
 }
 
 pub async fn withdraw(
@@ -34,45 +30,30 @@ pub async fn withdraw(
 ) -> Result<StatusCode> {
     let mut transaction = aggregator.database.write().await?;
     let entry = book::find(&mut transaction, &scope, &id).await?;
+    entry.check_not_hosted().map_err(Problem::conflict)?;
     let withdrawn = book::withdraw(&mut transaction, Side::Aggregator, vec![entry], aggregator.context.now()).await?;
     aggregator.commit_changes(transaction, withdrawn.len(), None).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Answers the items that are offers, in their order.
 pub async fn hear_from_agent(
     State(aggregator): State<Aggregator>,
     agent: Caller,
-    JsonBody(items): JsonBody<Vec<OfferNews>>,
+    JsonBody(news): JsonBody<Vec<OfferNews>>,
 ) -> Result<Json<Reply>> {
-    let (submissions, outcomes) = compute(|| {
-        Ok(items.into_par_iter().with_min_len(256).partition_map(|item| match &item.news {
-            News::Offered(terms) => {
-                let mut submission = Submission::new(&item.owner, terms.get());
-                submission.set_id(item.id);
-                Either::Left(submission)
-            }
-            _ => Either::Right(item),
-        }))
-    })
-    .await?;
-    aggregator.take(&agent, submissions, outcomes).await
+    let submissions = compute(|| Ok(news.into_par_iter().with_min_len(256).map(Submission::from).collect())).await?;
+    aggregator.take(&agent, submissions).await
 }
 
 impl Aggregator {
-    async fn take(
-        &self,
-        caller: &Caller,
-        mut submissions: Vec<Submission>,
-        outcomes: Vec<OfferNews>,
-    ) -> Result<Json<Reply>> {
+    async fn take(&self, caller: &Caller, mut submissions: Vec<Submission>) -> Result<Json<Reply>> {
         self.locate(&mut submissions).await?;
         let (now, sender) = (self.context.now(), caller.address.as_ref());
         let mut transaction = self.database.write().await?;
         let Receipt { answers, changes, earliest_deadline, .. } =
             book::submit(&mut transaction, Side::Aggregator, submissions, sender, now).await?;
-        let surprises = record(&mut transaction, outcomes, now).await?;
-        self.commit_changes(transaction, changes + surprises, earliest_deadline).await?;
+        self.commit_changes(transaction, changes, earliest_deadline).await?;
+        // A repeated offer has its schedule sent again.
         if let Some(sender) = sender.filter(|_| changes < answers.len()) {
             self.deliver_to(sender.clone());
         }
@@ -105,30 +86,4 @@ impl Aggregator {
         }
         Ok(())
     }
-}
-
-/// Notes what devices really do, and returns how often that differs from the plan.
-async fn record(transaction: &mut Transaction, outcomes: Vec<OfferNews>, now: Time) -> Result<usize> {
-    let keys = outcomes.iter().map(|outcome| (&*outcome.owner, &*outcome.id)).collect();
-    let mut entries = book::find_many(transaction, keys).await?;
-    let (mut changed, mut withdrawn, mut surprises) = (Vec::new(), Vec::new(), 0);
-    for OfferNews { owner, id, news } in outcomes {
-        let Some(mut entry) = entries.remove(&(owner, id)) else { continue };
-        let News::Running { schedule, executed } = news else {
-            withdrawn.push(entry);
-            continue;
-        };
-        if entry.schedule.as_ref().is_none_or(|planned| !same(planned, &schedule)) {
-            surprises += usize::from(!executed);
-            entry.schedule = Some(schedule);
-        }
-        (entry.state, entry.reason, entry.firm, entry.unsent) = (flexoffer::State::Assigned, None, true, 0);
-        entry.due = Some(now);
-        if executed {
-            entry.close(flexoffer::State::Executed, None);
-        }
-        changed.push(entry);
-    }
-    book::save(transaction, &changed).await?;
-    Ok(surprises + book::withdraw(transaction, Side::Aggregator, withdrawn, now).await?.len())
 }

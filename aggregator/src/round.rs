@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::MutexGuard;
 use vme_migrations::{Read, Transaction};
-use vme_offer_book::{self as book, Entry};
+use vme_offer_book::{self as book};
 use vme_planner::Aggregation;
 use vme_service::{
     Api, Problem, Result, compute,
@@ -16,7 +16,7 @@ use xep0332::Jid;
 
 use crate::{
     Aggregator, Summary,
-    agenda::{Agenda, same},
+    agenda::Agenda,
     macro_offers,
     triggers::{CHANGES, PLANNED},
 };
@@ -96,10 +96,9 @@ impl Aggregator {
 
 /// The entry's number and the JSON of each schedule that is new. None leaves here that breaks its offer.
 fn revisions(draft: &Draft, schedules: &[Schedule]) -> Result<Vec<(i64, String)>> {
-    let is_new = |entry: &Entry, schedule| entry.schedule.as_ref().is_none_or(|old| !same(old, schedule));
     (&draft.agenda.entries, &draft.agenda.offers, schedules)
         .into_par_iter()
-        .filter(|(entry, _, schedule)| is_new(entry, schedule))
+        .filter(|(entry, _, schedule)| !entry.has_schedule(schedule))
         .filter(|(entry, offer, schedule)| {
             let report =
                 |fault: &_| tracing::error!("dropped a schedule for {:?} of {}: {fault}", entry.id, entry.owner);

@@ -47,7 +47,14 @@ pub fn start_now(entry: &mut Entry, now: Time) -> Result<()> {
     if entry.started || !entry.is_live() {
         return Err(Problem::conflict(format!("the offer {:?} has begun or is over", entry.id)));
     }
-    decide_alone(entry, Schedule { start: now, ..entry.offer()?.unmanaged() }, "started by its owner".into());
+    let offer = entry.offer()?;
+    if offer.slices.iter().any(|slice| slice.energy.lower.0 < 0.0) {
+        return Err(Problem::conflict(format!(
+            "the offer {:?} can produce, and only a load can start early",
+            entry.id
+        )));
+    }
+    decide_alone(entry, Schedule { start: now, ..offer.unmanaged() }, "started by its owner".into());
     advance(entry, now);
     Ok(())
 }
@@ -105,7 +112,8 @@ fn decide_alone(entry: &mut Entry, schedule: Schedule, reason: String) {
 }
 
 fn follow(entry: &mut Entry, schedule: Schedule, reason: Option<String>) {
-    (entry.state, entry.reason, entry.due) = (State::Assigned, reason, Some(schedule.start));
+    entry.reason = entry.reason.take().into_iter().chain(reason).reduce(|earlier, new| format!("{earlier}; {new}"));
+    (entry.state, entry.due) = (State::Assigned, Some(schedule.start));
     entry.schedule = Some(schedule);
 }
 

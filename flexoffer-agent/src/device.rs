@@ -3,24 +3,26 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use chrono::TimeDelta;
-use flexoffer::{Bounds, Efficiency, Energy, Offer, Power, Schedule, Slice, Slot};
+use flexoffer::{Bounds, Efficiency, Energy, Offer, Power, Schedule, Slice, Slot, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::device_json::Written;
+
 const LONGEST_WINDOW: TimeDelta = TimeDelta::days(14);
+/// Leaves room for the number that makes it an offer's id.
+const LONGEST_ID: usize = flexoffer::limits::MAX_NAME_BYTES - 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
 pub struct Device {
-    #[serde(default)]
     pub id: String,
     /// The XMPP resource, on the home's own account, that takes the device's commands.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub controller: Option<String>,
-    #[serde(flatten)]
     pub kind: Kind,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub enum Kind {
     /// Runs one of its programs without a break.
     Appliance {
@@ -43,14 +45,14 @@ pub enum Kind {
         stored_kwh: Energy,
         efficiency: f64,
     },
-    /// It produces its forecast unless it is curtailed. A slot with no forecast has no production.
+    /// It produces its forecast unless it is curtailed. Each value holds until the next, for an hour at most.
     Solar {
-        forecast_kw: BTreeMap<Slot, Power>,
+        forecast_kw: BTreeMap<Time, Power>,
     },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Program {
     pub name: String,
     /// For each quarter-hour.
@@ -60,7 +62,7 @@ pub struct Program {
 impl Device {
     pub(crate) fn validate(&self) -> Result<(), String> {
         let at_least_zero = |field: &str, value: f64| require(value >= 0.0, format!("{field} must not be negative"));
-        let id_length = 1..=flexoffer::limits::MAX_NAME_BYTES;
+        let id_length = 1..=LONGEST_ID;
         require(id_length.contains(&self.id.len()), format!("id must have 1 to {} bytes", id_length.end()))?;
         match self.kind {
             Kind::Appliance { ref programs } => {
@@ -120,7 +122,11 @@ impl Device {
                 Offer { efficiency: Efficiency { charge: efficiency, discharge: efficiency }, ..offer }
             }
             Kind::Solar { ref forecast_kw } => {
-                let production = |slot| -forecast_kw.get(&slot).copied().unwrap_or_default().during(Slot::LENGTH);
+                let production = |slot: Slot| {
+                    let latest = forecast_kw.range(..=slot.start()).next_back();
+                    let holding = latest.filter(|(from, _)| slot.start() - **from < TimeDelta::hours(1));
+                    holding.map_or(Energy(0.0), |(_, power)| -power.during(Slot::LENGTH))
+                };
                 let offer = each_slot(&|slot| Slice::new(Bounds::new(production(slot), Energy(0.0))));
                 with_default(offer, |slice| slice.energy.lower)
             }

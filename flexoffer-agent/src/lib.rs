@@ -5,6 +5,7 @@
 mod commands;
 mod controller;
 mod device;
+mod device_json;
 mod devices;
 mod offers;
 mod reports;

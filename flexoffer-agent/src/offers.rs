@@ -25,6 +25,10 @@ pub async fn submit(State(agent): State<Agent>, caller: Caller, scope: Scope, bo
     let submissions = book::read_submissions(&caller, scope.owner, body).await?;
     let mut transaction = agent.database.write().await?;
     let receipt = book::submit(&mut transaction, Side::Agent, submissions, None, agent.context.now()).await?;
+    for old in receipt.ended.iter().filter(|old| old.device.is_some()) {
+        let new = book::find(&mut transaction, &Scope::of(&old.owner), &old.id).await?;
+        check_free(&mut transaction, &new).await?;
+    }
     agent.commit(transaction, &receipt.ended).await?;
     Ok(Json(Reply { flex_offer: receipt.answers }))
 }
@@ -74,15 +78,17 @@ async fn make(agent: Agent, scope: Scope, id: String, window: Range<Time>, choic
     if answer.state == flexoffer::State::Rejected {
         return Err(Problem::invalid(answer.state_reason.unwrap_or_default()));
     }
-    let entry = book::find(&mut transaction, &Scope { owner, everybody: false }, &answer.id).await?;
+    let entry =
+        Entry { reason: device.remark(&offer), ..book::find(&mut transaction, &Scope::of(&owner), &answer.id).await? };
     check_free(&mut transaction, &entry).await?;
+    book::save(&mut transaction, std::slice::from_ref(&entry)).await?;
     agent.commit(transaction, &[]).await?;
-    Ok((StatusCode::CREATED, Json(pages::shown(&Entry { reason: device.remark(&offer), ..entry })?)))
+    Ok((StatusCode::CREATED, Json(pages::shown(&entry)?)))
 }
 
 /// A device does one thing at a time.
 pub async fn check_free(transaction: &mut Transaction, entry: &Entry) -> Result<()> {
-    let Some(device) = &entry.device else { return Ok(()) };
+    let Some(device) = entry.device.as_ref().filter(|_| entry.is_live()) else { return Ok(()) };
     let wanted = busy_slots(entry)?;
     for other in live_offers(transaction, &entry.owner, device).await? {
         let busy = busy_slots(&other)?;

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use vme_offer_book::{self as book, Entry, Reply};
 use vme_service::{
     Api, Result,
-    messages::{News, OfferNews},
+    messages::{OfferNews, Run},
 };
 
 use crate::{Agent, controller};
@@ -41,7 +41,7 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
     let (mut items, mut bytes) = (Vec::new(), 0);
     for entry in &entries {
         let item = news(entry)?;
-        bytes += if let News::Offered(terms) = &item.news { terms.get().len() } else { 0 };
+        bytes += item.terms.as_ref().map_or(0, |terms| terms.get().len());
         items.push(item);
         if bytes >= BATCH_BYTES {
             break;
@@ -50,13 +50,11 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
     entries.truncate(items.len());
     let reply: Reply = agent.context.call(Method::POST, &aggregator, "/hosted", &items).await?;
 
-    let offered =
-        || entries.iter().zip(&items).filter(|(_, item)| matches!(item.news, News::Offered(_))).map(|(entry, _)| entry);
     let mut transaction = agent.database.write().await?;
-    let mut current =
-        book::find_many(&mut transaction, offered().map(|entry| (&*entry.owner, &*entry.id)).collect()).await?;
+    let keys = entries.iter().map(|entry| (&*entry.owner, &*entry.id)).collect();
+    let mut current = book::find_many(&mut transaction, keys).await?;
     let mut answered = Vec::new();
-    for (sent, answer) in offered().zip(reply.flex_offer) {
+    for (sent, answer) in entries.iter().zip(reply.flex_offer) {
         // The answer is not for an offer that has replaced the one that was sent.
         let entry = current.remove(&(sent.owner.clone(), sent.id.clone())).filter(|entry| entry.number == sent.number);
         if let Some(mut entry) = entry {
@@ -73,10 +71,8 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
 
 /// Only where an offer stands now is told, so a long outage leaves no backlog of stale messages.
 fn news(entry: &Entry) -> Result<OfferNews> {
-    let news = match (entry.state, entry.schedule.clone().filter(|_| entry.firm)) {
-        (State::Assigned | State::Executed, Some(schedule)) => News::Running { schedule, executed: !entry.is_live() },
-        _ if entry.is_live() => News::Offered(RawValue::from_string(entry.terms.json()?)?),
-        _ => News::Withdrawn,
-    };
-    Ok(OfferNews { owner: entry.owner.clone(), id: entry.id.clone(), news })
+    let executed = entry.state == State::Executed;
+    let terms = if entry.is_live() || executed { Some(RawValue::from_string(entry.terms.json()?)?) } else { None };
+    let run = entry.schedule.clone().filter(|_| entry.firm).map(|schedule| Run { schedule, executed });
+    Ok(OfferNews { owner: entry.owner.clone(), id: entry.id.clone(), terms, run })
 }

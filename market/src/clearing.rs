@@ -1,10 +1,10 @@
 //! Clearing one trader's macro offers in the room that the others leave.
 
 use axum::{Json, extract::State};
-use flexoffer::{Load, Slot};
+use flexoffer::{Load, Power, Slot, limits::MAX_KW};
 use vme_migrations::Read;
 use vme_service::{
-    Caller, JsonBody, Problem, Result, compute,
+    JsonBody, Problem, Result, Scope, compute,
     messages::{Clearing, Outlook, Position},
 };
 
@@ -28,17 +28,21 @@ impl Market {
     }
 }
 
-pub async fn outlook(State(market): State<Market>, trader: Caller) -> Result<Json<Outlook>> {
-    market.outlook(&trader.name).await.map(Json)
+pub async fn outlook(State(market): State<Market>, trader: Scope) -> Result<Json<Outlook>> {
+    market.outlook(&trader.owner).await.map(Json)
 }
 
 pub async fn clear(
     State(market): State<Market>,
-    trader: Caller,
+    trader: Scope,
     JsonBody(position): JsonBody<Position>,
 ) -> Result<Json<Clearing>> {
+    let most = Power(MAX_KW).during(Slot::LENGTH).0;
+    if let Some((location, slot, _)) = position.firm.iter().find(|(_, _, energy)| energy.0.abs() > most) {
+        return Err(Problem::invalid(format!("firm has more than {most} kWh at {location:?} in the slot {slot}")));
+    }
     let _one_at_a_time = market.clearing.lock().await;
-    let Outlook { prices, grid } = market.outlook(&trader.name).await?;
+    let Outlook { prices, grid } = market.outlook(&trader.owner).await?;
     let (plan, load) = compute(move || {
         let Position { macro_offers, firm: mut load } = position;
         let plan = vme_planner::plan(&macro_offers, &prices, &grid.with_load(&load)).map_err(Problem::conflict)?;
@@ -47,7 +51,7 @@ pub async fn clear(
     })
     .await?;
     let mut transaction = market.database.write().await?;
-    transaction.put_document(POSITION, &trader.name, &load).await?;
+    transaction.put_document(POSITION, &trader.owner, &load).await?;
     transaction.commit().await?;
     Ok(Json(Clearing { schedules: plan.schedules, report: plan.report }))
 }

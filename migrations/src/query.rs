@@ -71,7 +71,7 @@ pub trait Read: Sized + Send {
         async move { self.rows(sql, values).await?.first().map_or(Ok(None), |row| row.try_get(0)) }
     }
 
-    fn counter(self, name: &'static str) -> impl Future<Output = Result<i64>> + Send {
+    fn counter(self, name: &str) -> impl Future<Output = Result<i64>> + Send {
         async move { Ok(self.integer("SELECT value FROM counters WHERE name = $1", vec![name.into()]).await?.unwrap_or(0)) }
     }
 
@@ -125,14 +125,14 @@ impl Transaction {
     }
 
     /// Adds to a counter, and returns its new value.
-    pub async fn count(&mut self, name: &'static str, step: i64) -> Result<i64> {
+    pub async fn count(&mut self, name: &str, step: i64) -> Result<i64> {
         let sql = "INSERT INTO counters VALUES ($1, $2)
                    ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value RETURNING value";
         self.integer(sql, vec![name.into(), step.into()]).await?.ok_or(Error::RowNotFound)
     }
 
     /// Lifts a counter to `value`, unless it is there already.
-    pub async fn count_up_to(&mut self, name: &'static str, value: i64) -> Result<()> {
+    pub async fn count_up_to(&mut self, name: &str, value: i64) -> Result<()> {
         let now = self.counter(name).await?;
         self.count(name, (value - now).max(0)).await.map(drop)
     }

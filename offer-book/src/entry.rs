@@ -57,8 +57,28 @@ impl Entry {
         self.due.is_some()
     }
 
+    /// Whether this is its schedule, but for rounding on the wire.
+    pub fn has_schedule(&self, other: &Schedule) -> bool {
+        self.schedule.as_ref().is_some_and(|own| {
+            own.start == other.start && own.energy.iter().zip(&other.energy).all(|(a, b)| (a.0 - b.0).abs() < 1e-8)
+        })
+    }
+
+    /// At an aggregator, only its agent may change a hosted offer, or the device would run the old one regardless.
+    pub fn check_not_hosted(&self) -> Result<(), String> {
+        match self.is_live() && self.peer.as_ref().is_some_and(is_agent) {
+            true => Err(format!("id {:?} is an offer that the agent runs: change or withdraw it there", self.id)),
+            false => Ok(()),
+        }
+    }
+
     /// Gives it its last state.
     pub fn close(&mut self, state: State, reason: Option<String>) {
         (self.state, self.reason, self.due) = (state, reason, None);
     }
+}
+
+/// Of those who send offers, only a hosting agent is an XMPP component. All others have accounts.
+pub fn is_agent(sender: &Jid) -> bool {
+    sender.node().is_none()
 }

@@ -1,14 +1,19 @@
 //! Owners' flex-offers with their states and schedules. An agent and an aggregator each keep such a book.
 
+mod desk;
 mod entry;
 mod intake;
+mod limits;
 pub mod pages;
 mod store;
+mod submission;
 mod terms;
 mod timing;
 
-pub use entry::{Entry, Side};
-pub use intake::{Receipt, Reply, Submission, read_submissions, submit};
+pub use entry::{Entry, Side, is_agent};
+pub use intake::{Receipt, Reply, submit};
+pub use limits::HORIZON;
 pub use store::{find, find_many, mark_sent, save, select, withdraw};
+pub use submission::{Submission, read_submissions};
 pub use terms::Terms;
 pub use timing::{NOTICE, lapse};

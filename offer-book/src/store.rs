@@ -1,5 +1,7 @@
 //! Entries in the database.
 
+use std::collections::HashMap;
+
 use flexoffer::{Slot, State, Time};
 use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Transaction, Value};
 use vme_service::{Problem, Result, Scope};
@@ -58,7 +60,10 @@ pub async fn find(source: impl Read, scope: &Scope, id: &str) -> Result<Entry> {
 }
 
 /// The entries for pairs of owner and id, as far as they exist.
-pub async fn find_many(transaction: &mut Transaction, keys: Vec<(&str, &str)>) -> Result<crate::intake::Entries> {
+pub async fn find_many(
+    transaction: &mut Transaction,
+    keys: Vec<(&str, &str)>,
+) -> Result<HashMap<(String, String), Entry>> {
     let sql = format!(
         "WITH wanted (owner, id) AS ({{rows}})
          SELECT {COLUMNS} FROM wanted JOIN offers USING (owner, id) JOIN terms USING (number)"

@@ -1,7 +1,7 @@
 //! How long an offer can wait for its schedule. Agent and aggregator must agree on it.
 
 use chrono::{SecondsFormat, TimeDelta};
-use flexoffer::{Offer, Slot, Time};
+use flexoffer::{Energy, Offer, Slot, Time};
 
 /// The time that a schedule is given to be made and to reach its device.
 pub const NOTICE: TimeDelta = TimeDelta::seconds(60);
@@ -14,11 +14,13 @@ pub(crate) fn deadline(offer: &Offer, now: Time) -> Time {
 
 /// From when the offer can no longer be given a schedule, and the reason to give then.
 pub fn lapse(offer: &Offer) -> (Time, String) {
-    // A charging session starts with the slot in which the car arrives, so a start holds to the end of its slot.
-    let window_closes = (Slot::containing(offer.last_start()) + 1).start();
-    let (time, field, stated) = match offer.assignment_deadline {
-        Some(deadline) if deadline < window_closes => (deadline, "assignmentBeforeTime", deadline),
-        _ => (window_closes, "startBeforeTime", offer.latest_start),
-    };
-    (time, format!("{field} {} has passed", stated.to_rfc3339_opts(SecondsFormat::Secs, true)))
+    // A charging session starts with the slot in which the car arrives. Any other offer would miss its first minutes.
+    let may_idle = offer.slices.first().is_some_and(|first| first.energy.clamp(Energy(0.0)) == Energy(0.0));
+    let grace = if may_idle { Slot::LENGTH } else { NOTICE };
+    let window_closes = offer.last_start() + grace;
+    let stamp = |time: Time| time.to_rfc3339_opts(SecondsFormat::Secs, true);
+    match offer.assignment_deadline.filter(|deadline| *deadline < window_closes) {
+        Some(deadline) => (deadline, format!("assignmentBeforeTime {} has passed", stamp(deadline))),
+        None => (window_closes, format!("startBeforeTime: the last start, {}, has passed", stamp(offer.last_start()))),
+    }
 }

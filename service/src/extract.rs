@@ -11,7 +11,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use vme_migrations::Value;
 use xep0332::Jid;
 
-use crate::{Identity, Problem, Result, Role, compute};
+use crate::{Directory, Identity, Problem, Result, Role, compute};
 
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -55,15 +55,21 @@ impl<S: Send + Sync> FromRequestParts<S> for Scope {
         }
         let caller = Caller::from_request_parts(parts, state).await?;
         let operator = caller.role == Role::Operator;
+        let is_enrolled =
+            |name: &str| parts.extensions.get::<Directory>().is_some_and(|all| all.by_name(name).is_some());
         match query::<Choice>(parts)?.owner {
             None => Ok(Self { owner: caller.name.clone(), everybody: operator }),
-            Some(owner) if operator || owner == caller.name => Ok(Self { owner, everybody: false }),
+            Some(owner) if (operator || owner == caller.name) && is_enrolled(&owner) => Ok(Self::of(&owner)),
             Some(owner) => Err(Problem::not_found("owner", &owner)),
         }
     }
 }
 
 impl Scope {
+    pub fn of(owner: &str) -> Self {
+        Self { owner: owner.into(), everybody: false }
+    }
+
     /// The SQL after `WHERE` that finds the candidates for an id, in a table with `id` and `owner`.
     pub fn by_id(&self, id: &str) -> (&'static str, Vec<Value>) {
         // The own one comes first, and two are enough to tell that an id is ambiguous.

@@ -30,6 +30,7 @@ pub(crate) async fn identify(State(directory): State<Directory>, mut request: Re
         identity
     };
     request.extensions_mut().insert(Caller { identity, address });
+    request.extensions_mut().insert(directory);
     Ok(next.run(request).await)
 }
 

@@ -17,6 +17,8 @@ use tokio::{sync::Notify, task::JoinSet};
 use crate::{Problem, Result};
 
 const LONGEST_RETRY_SECONDS: i64 = 30;
+/// About one warning an hour, for a job that keeps failing.
+const FAILURES_PER_WARNING: u32 = 120;
 /// The system's clock can jump, so no sleep is trusted for longer.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
@@ -153,7 +155,7 @@ impl Agenda {
         job.running = false;
         job.failures = if result.is_ok() { 0 } else { job.failures.saturating_add(1) };
         let next = result.unwrap_or_else(|problem| {
-            if job.failures == 1 {
+            if job.failures % FAILURES_PER_WARNING == 1 {
                 tracing::warn!("{name} failed and will be retried: {problem}");
             }
             Some(now + TimeDelta::seconds(2_i64.saturating_pow(job.failures - 1).min(LONGEST_RETRY_SECONDS)))

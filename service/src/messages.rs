@@ -9,19 +9,16 @@ use serde_json::value::RawValue;
 pub struct OfferNews {
     pub owner: String,
     pub id: String,
-    pub news: News,
+    /// None once it is withdrawn. Otherwise always there, since the aggregator may not have heard of it before.
+    pub terms: Option<Box<RawValue>>,
+    pub run: Option<Run>,
 }
 
+/// The device follows this schedule, whoever made it, and takes no other.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum News {
-    Offered(Box<RawValue>),
-    /// The device follows this schedule, whoever made it, and takes no other.
-    Running {
-        schedule: Schedule,
-        executed: bool,
-    },
-    Withdrawn,
+pub struct Run {
+    pub schedule: Schedule,
+    pub executed: bool,
 }
 
 /// From the aggregator to an agent's `PUT /schedules`.

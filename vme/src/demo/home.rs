@@ -93,7 +93,8 @@ impl Home {
             offers.push(("battery", battery, day.clone()));
         }
         if let Some(peak) = self.solar_peak {
-            let forecast_kw = Slot::each(day.clone()).map(|slot| (slot, peak * world::sunshine(slot))).collect();
+            let forecast_kw =
+                Slot::each(day.clone()).map(|slot| (slot.start(), peak * world::sunshine(slot))).collect();
             offers.push(("solar", Kind::Solar { forecast_kw }, day));
         }
         for (id, kind, window) in offers {

@@ -16,7 +16,7 @@ use crate::{exit::Failure, files::read_toml};
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// A TOML file with any of the settings below
+    /// A TOML file with any of the keys data, http, xmpp and domain
     #[arg(long, env = "VME_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]

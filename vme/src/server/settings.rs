@@ -31,6 +31,7 @@ pub struct Choices {
     pub domain: Option<BareJid>,
     /// Start the clock at this time, and move it only on PUT /clock/time
     #[arg(long, env = "VME_SIMULATED_TIME", value_name = "TIME")]
+    #[serde(skip)]
     pub simulated_time: Option<Time>,
 }
 
@@ -49,7 +50,7 @@ impl Choices {
             http: self.http.or(file.http).unwrap_or((Ipv4Addr::LOCALHOST, 8080).into()),
             xmpp: self.xmpp.or(file.xmpp).unwrap_or((Ipv4Addr::LOCALHOST, 5222).into()),
             domain: self.domain.or(file.domain),
-            simulated_time: self.simulated_time.or(file.simulated_time),
+            simulated_time: self.simulated_time,
         };
         ensure!(
             settings.http.ip().is_loopback(),

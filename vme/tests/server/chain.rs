@@ -14,21 +14,21 @@ async fn a_wash_runs_in_the_cheapest_hour_and_survives_restarts() {
     home.post("/agent/ders", json!({"id": "washer", "kind": "appliance", "programs": programs, "controller": "pi"}))
         .await;
     let offer = home.post("/agent/ders/washer/flexoffer/370?program=cotton", "").await;
-    assert_eq!((&offer["id"], &offer["state"]), (&json!("1"), &json!("offered")));
+    assert_eq!((&offer["id"], &offer["state"]), (&json!("washer-1"), &json!("offered")));
 
     server.advance("08:52").await;
-    let planned = home.get("/aggregator/flexoffers/1").await;
+    let planned = home.get("/aggregator/flexoffers/washer-1").await;
     assert_eq!((&planned["state"], &planned["locationID"]), (&json!("assigned"), &json!("feeder-1")));
     assert_eq!(planned["flexOfferSchedule"]["startTime"], stamp("11:00"));
     assert_eq!(hourly(&planned), [1.3]);
-    assert_eq!(home.get("/agent/flexoffers/1").await["flexOfferSchedule"], planned["flexOfferSchedule"]);
+    assert_eq!(home.get("/agent/flexoffers/washer-1").await["flexOfferSchedule"], planned["flexOfferSchedule"]);
     let macro_offers = server.operator().get("/aggregator/aggfos").await;
-    assert_eq!(macro_offers["flexOffer"][0]["members"], json!([{"owner": "home-1", "id": "1"}]));
+    assert_eq!(macro_offers["flexOffer"][0]["members"], json!([{"owner": "home-1", "id": "washer-1"}]));
     let saving = server.operator().get("/aggregator/rounds").await["rounds"][0]["saving"].as_f64().unwrap();
     assert!((saving - 1.3 * (0.090 - 0.010)).abs() < 1e-9, "{saving}");
 
     server.restart("10:00");
-    assert_eq!(server.http_as("home-1").get("/aggregator/flexoffers/1").await, planned);
+    assert_eq!(server.http_as("home-1").get("/aggregator/flexoffers/washer-1").await, planned);
     let (home, washer) = server.xmpp_as("home-1", "pi").await;
     server.advance("10:59").await;
     assert_eq!(washer.commands(), []);
@@ -48,7 +48,7 @@ async fn a_wash_runs_in_the_cheapest_hour_and_survives_restarts() {
     server.restart("13:00");
     let home = server.http_as("home-1");
     for service in ["agent", "aggregator"] {
-        let offer = home.get(&format!("/{service}/flexoffers/1")).await;
+        let offer = home.get(&format!("/{service}/flexoffers/washer-1")).await;
         assert_eq!((&offer["state"], &offer["flexOfferSchedule"]), (&json!("executed"), &planned["flexOfferSchedule"]));
     }
     assert_eq!(home.get("/agent/ders").await["ders"][0]["programs"], programs);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Caller, Inbox, Server, hourly, shiftable, stamp};
+use crate::harness::{Caller, Inbox, Server, car, hourly, shiftable, stamp};
 
 /// A home whose device `it` takes commands, and has offered the time from `from` to `to`.
 async fn offered(server: &Server, mut device: Value, from: &str, to: &str) -> (Caller, Inbox, Value) {
@@ -29,7 +29,7 @@ async fn a_car_is_charged_even_if_no_schedule_comes() {
     server.advance("13:00").await;
     assert_eq!(charger.commands(), [(10.0, "10:30".into()), (0.0, "13:00".into()), (0.0, String::new())]);
     for service in ["agent", "aggregator"] {
-        let offer = home.get(&format!("/{service}/flexoffers/1")).await;
+        let offer = home.get(&format!("/{service}/flexoffers/it-1")).await;
         assert_eq!((&offer["state"], hourly(&offer)), (&json!("executed"), vec![10.0, 5.0, 0.0, 0.0]));
     }
 }
@@ -37,18 +37,17 @@ async fn a_car_is_charged_even_if_no_schedule_comes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_target_out_of_reach_charges_flat_out_and_says_what_is_missing() {
     let server = Server::start("08:00");
-    let (_home, charger, offer) = offered(&server, ev(11.0, 26.0), "09:00", "09:45").await;
-    assert_eq!(offer["stateReason"], "the window is too short: 17.75 kWh will be missing");
+    let (home, charger, offer) = offered(&server, ev(11.0, 26.0), "09:00", "09:45").await;
+    let remark = "the window is too short: 17.75 kWh will be missing";
+    assert_eq!(offer["stateReason"], remark);
     server.advance("09:00").await;
+    assert!(home.get("/agent/flexoffers/it-1").await["stateReason"].as_str().unwrap().starts_with(remark));
     assert_eq!(charger.commands(), [(11.0, "09:45".into())]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_kind_of_device_follows_the_prices() {
-    let solar: serde_json::Map<_, _> = ["09", "10"]
-        .iter()
-        .flat_map(|hour| ["00", "15", "30", "45"].map(|minute| (stamp(&format!("{hour}:{minute}")), json!(4))))
-        .collect();
+    let solar = json!({stamp("09:00"): 4, stamp("10:00"): 4});
     let cases = [
         (ev(10.0, 12.0), [10.0, 0.0, 2.0]),
         (json!({"kind": "heatPump", "powerKw": 3, "demandKw": 1, "storageKwh": 0.5}), [1.5, 0.0, 1.5]),
@@ -60,7 +59,7 @@ async fn every_kind_of_device_follows_the_prices() {
         server.set_hourly_prices("09:00", &[-20.0, 200.0, 50.0]).await;
         let (home, _, _) = offered(&server, device.clone(), "09:00", "12:00").await;
         server.advance("08:01").await;
-        assert_eq!(hourly(&home.get("/agent/flexoffers/1").await), expected, "{device}");
+        assert_eq!(hourly(&home.get("/agent/flexoffers/it-1").await), expected, "{device}");
     }
 }
 
@@ -70,17 +69,17 @@ async fn the_owner_can_start_now_and_stop() {
     server.set_hourly_prices("09:00", &[90.0, 10.0, 50.0]).await;
     let (home, washer, _) = offered(&server, washer(), "09:00", "12:00").await;
     server.advance("08:07").await;
-    home.post("/agent/flexoffers/1/execute", "").await;
-    home.assert_refused("POST", "/agent/flexoffers/1/execute", "", 409, "has begun").await;
+    home.post("/agent/flexoffers/it-1/execute", "").await;
+    home.assert_refused("POST", "/agent/flexoffers/it-1/execute", "", 409, "has begun").await;
     server.advance("08:40").await;
     assert_eq!(washer.commands(), [(2.0, "09:07".into())]);
-    assert_eq!(home.get("/aggregator/flexoffers/1").await["flexOfferSchedule"]["startTime"], stamp("08:07"));
+    assert_eq!(home.get("/aggregator/flexoffers/it-1").await["flexOfferSchedule"]["startTime"], stamp("08:07"));
 
     home.assert_refused("DELETE", "/agent/ders/it", "", 409, "withdraw").await;
-    home.delete("/agent/flexoffers/1").await;
+    home.delete("/agent/flexoffers/it-1").await;
     server.advance("12:00").await;
     assert_eq!(washer.commands(), [(0.0, String::new())]);
-    assert_eq!(home.get("/aggregator/flexoffers/1").await["state"], "canceled");
+    assert_eq!(home.get("/aggregator/flexoffers/it-1").await["state"], "canceled");
     home.delete("/agent/ders/it").await;
     assert_eq!(home.get("/agent/ders").await["ders"], json!([]));
 }
@@ -94,7 +93,7 @@ async fn a_wash_that_a_stop_delayed_runs_whole_or_is_not_called_executed() {
         server.advance("08:01").await;
         server.restart(back_at);
         server.advance("12:00").await;
-        let offer = server.http_as("home-1").get("/agent/flexoffers/1").await;
+        let offer = server.http_as("home-1").get("/agent/flexoffers/it-1").await;
         assert_eq!((&offer["state"], &offer["flexOfferSchedule"]["startTime"]), (&json!(state), &json!(stamp(start))));
     }
 }
@@ -105,27 +104,40 @@ async fn a_schedule_is_checked_and_taken_only_from_the_offers_aggregator() {
     let (home, _, _) = offered(&server, washer(), "09:00", "12:00").await;
     server.advance("08:01").await;
     let schedule = |start, revision| json!({"startTime": stamp(start), "updateId": revision, "scheduleSlices": vec![json!({"energyAmount": 0.5}); 4]});
-    let (path, operator) = ("/agent/flexoffers/1/schedule?owner=home-1", server.operator());
+    let (path, operator) = ("/agent/flexoffers/it-1/schedule?owner=home-1", server.operator());
     server.enroll("stranger", "trader", "").assert_refused("PUT", path, schedule("10:00", 9), 404, "no offer").await;
     operator.assert_refused("PUT", path, schedule("11:15", 9), 400, "startTime").await;
     operator.put(path, schedule("10:30", 5)).await;
     operator.put(path, schedule("09:30", 4)).await;
-    assert_eq!(home.get("/agent/flexoffers/1").await["flexOfferSchedule"]["startTime"], stamp("10:30"));
+    assert_eq!(home.get("/agent/flexoffers/it-1").await["flexOfferSchedule"]["startTime"], stamp("10:30"));
     server.advance("10:31").await;
     operator.assert_refused("PUT", path, schedule("11:00", 6), 409, "no more schedules").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_aggregators_rejection_reaches_the_owner() {
+async fn agent_and_aggregator_agree_on_what_holds() {
     let server = Server::start("08:00");
+    server.set_hourly_prices("08:00", &[90.0, 10.0, 50.0]).await;
     let home = server.enroll("home-1", "home", "feeder-1");
+    let states = async |id: &str| {
+        let state = async |service| home.get(&format!("/{service}/flexoffers/{id}")).await["state"].clone();
+        [state("agent").await, state("aggregator").await]
+    };
     let mut offer = shiftable("1", "09:00", "10:00", &[1.0]);
+    assert_eq!(home.post("/agent/flexoffers", &offer).await["flexOffer"][0]["state"], "offered");
+    server.advance("08:05").await;
+    home.assert_refused("DELETE", "/aggregator/flexoffers/1", "", 409, "agent").await;
+    let reply = home.post("/aggregator/flexoffers", shiftable("1", "09:00", "09:00", &[2.0])).await;
+    assert_eq!(reply["flexOffer"][0]["state"], "rejected");
+    assert_eq!(states("1").await, ["assigned", "assigned"]);
+
     offer["locationID"] = "feeder-2".into();
-    assert_eq!(home.post("/agent/flexoffers", offer).await["flexOffer"][0]["state"], "offered");
-    server.advance("08:01").await;
-    let offer = home.get("/agent/flexoffers/1").await;
-    assert_eq!(offer["state"], "rejected");
-    assert!(offer["stateReason"].as_str().unwrap().contains("locationID"));
+    home.post("/agent/flexoffers", offer).await;
+    home.post("/agent/flexoffers", car("late", "08:00", 1, 11.0, 5.0)).await;
+    server.advance("08:06").await;
+    assert_eq!(states("1").await, ["rejected", "rejected"]);
+    assert!(home.get("/agent/flexoffers/1").await["stateReason"].as_str().unwrap().contains("locationID"));
+    assert_eq!(states("late").await, ["assigned", "assigned"], "what runs before it is reported is still load");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -136,6 +148,8 @@ async fn impossible_devices_and_windows_are_refused() {
         (ev(-1.0, 5.0), "powerKw"),
         (json!({"kind": "ev", "powerKw": 11}), "energyKwh"),
         (json!({"kind": "toaster"}), "toaster"),
+        (json!({"kind": "ev", "powerKw": "11", "energyKwh": 5}), "powerKw"),
+        (json!({"kind": "ev", "powerKw": 11, "energyKwh": 5, "controler": "pi"}), "controler"),
         (json!({"kind": "heatPump", "powerKw": 1, "demandKw": 2, "storageKwh": 1}), "demandKw"),
     ] {
         home.assert_refused("PUT", "/agent/ders/new", device, 400, words).await;
@@ -149,5 +163,9 @@ async fn impossible_devices_and_windows_are_refused() {
     ] {
         home.assert_refused("POST", &format!("/agent/ders/{path}"), "", status, words).await;
     }
-    assert_eq!(home.get("/agent/flexoffers").await["flexOffer"].as_array().unwrap().len(), 1);
+    home.put("/agent/ders/it", home.get("/agent/ders/it").await).await;
+    home.post(&format!("/agent/flexoffers/it/{}/{}", stamp("13:00"), stamp("15:00")), "").await;
+    home.assert_refused("POST", "/agent/flexoffers", shiftable("it-2", "09:00", "10:00", &[1.0]), 409, "it-1").await;
+    home.delete("/agent/flexoffers/it-2").await;
+    assert_eq!(home.get("/agent/flexoffers").await["flexOffer"].as_array().unwrap().len(), 2);
 }

@@ -20,7 +20,7 @@ fn with(mut offer: Value, key: &str, value: Value) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn bad_offers_are_rejected_by_field_and_the_rest_are_accepted() {
-    let server = Server::start("08:00");
+    let server = Server::start("07:55");
     let good = |id| shiftable(id, "09:00", "10:00", &[1.0]);
     let bad = [
         (car("a", "09:00", 1, 11.0, 26.0), "totalEnergyConstraint"),
@@ -28,18 +28,23 @@ async fn bad_offers_are_rejected_by_field_and_the_rest_are_accepted() {
         (shiftable("c", "06:00", "07:00", &[1.0]), "startBeforeTime"),
         (with(good("d"), "assignmentBeforeTime", json!(stamp("07:00"))), "assignmentBeforeTime"),
         (with(good("e"), "startBeforeTime", json!("2030-05-01T00:00:00Z")), "startBeforeTime"),
-        (with(good("f"), "flexOfferProfileConstraints", json!([])), "flexOfferProfileConstraints"),
+        (shiftable("f", "07:45", "07:59", &[1.0]), "startBeforeTime"),
+        (with(car("g", "09:00", 100, 11.0, 26.0), "startBeforeTime", json!("2030-03-12T00:00:00Z")), "too many starts"),
+        (with(good("h"), "flexOfferProfileConstraints", json!([])), "flexOfferProfileConstraints"),
     ];
     let batch: Vec<_> =
         [good("first")].into_iter().chain(bad.iter().map(|(offer, _)| offer.clone())).chain([good("last")]).collect();
     let operator = server.operator();
     let reply = operator.post(OFFERS, json!({"flexOffer": batch})).await;
-    assert_eq!(column(&reply, "state"), [&["accepted"][..], &["rejected"; 6], &["accepted"]].concat());
+    assert_eq!(column(&reply, "state"), [&["accepted"][..], &["rejected"; 8], &["accepted"]].concat());
     for (reason, (_, field)) in column(&reply, "stateReason")[1..].iter().zip(bad) {
         assert!(reason.contains(field), "{reason}");
     }
     assert_eq!(column(&operator.get(&format!("{OFFERS}?state=accepted")).await, "id"), ["first", "last"]);
-    assert_eq!(column(&operator.get(&format!("{OFFERS}?state=rejected")).await, "id"), ["a", "b", "c", "d", "e"]);
+    assert_eq!(
+        column(&operator.get(&format!("{OFFERS}?state=rejected")).await, "id"),
+        ["a", "b", "c", "d", "e", "f", "g"]
+    );
 
     operator.assert_refused("POST", OFFERS, "[{", 400, "line 1").await;
     operator.assert_refused("GET", &format!("{OFFERS}?limit=10001"), "", 400, "limit").await;
@@ -72,8 +77,16 @@ async fn an_offer_without_an_id_gets_an_unused_integer() {
     let server = Server::start("08:00");
     let nameless = with(shiftable("", "09:00", "10:00", &[1.0]), "id", Value::Null);
     let reply =
-        server.operator().post(OFFERS, json!([nameless, shiftable("7", "09:00", "10:00", &[1.0]), nameless])).await;
-    assert_eq!(column(&reply, "id"), ["8", "7", "9"]);
+        server.operator().post(OFFERS, json!([nameless, shiftable("2", "09:00", "10:00", &[1.0]), nameless])).await;
+    assert_eq!(column(&reply, "id"), ["1", "2", "3"]);
+    server.operator().post(OFFERS, json!(["4", "5"].map(|id| shiftable(id, "09:00", "10:00", &[1.0])))).await;
+    assert_eq!(column(&server.operator().post(OFFERS, &nameless).await, "id"), ["6"]);
+    assert_eq!(column(&server.operator().post(OFFERS, &nameless).await, "id"), ["7"]);
+
+    let home = server.enroll("home-1", "home", "");
+    assert_eq!(column(&home.post(OFFERS, &nameless).await, "id"), ["1"]);
+    assert_eq!(column(&home.post("/agent/flexoffers", &nameless).await, "id"), ["offer-1"]);
+    server.operator().assert_refused("POST", "/agent/flexoffers?owner=nobody", nameless, 404, "nobody").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -92,6 +92,30 @@ async fn the_room_that_one_trader_has_bought_is_not_sold_to_another() {
     server.operator().post(OFFERS, shiftable("ours", "09:00", "11:00", &[1.0; 4])).await;
     server.advance("08:01").await;
     assert_eq!(start_of(&server, "ours").await, stamp("11:00"));
+
+    let absurd = json!({"macroOffers": [], "firm": {"": [{"start": stamp("09:00"), "energy": [1e308]}]}});
+    server.http_as("rival").assert_refused("PUT", "/market/position", absurd, 400, "firm").await;
+    server.operator().put("/market/position?owner=rival", json!({"macroOffers": []})).await;
+    server.operator().post("/aggregator/schedule", "").await;
+    assert_eq!(start_of(&server, "ours").await, stamp("10:00"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_home_can_spoil_the_round_for_the_others() {
+    let server = Server::start("08:00");
+    server.set_hourly_prices("09:00", &[90.0, 10.0, 50.0]).await;
+    server.set_grid(&String::from_iter((0..10).map(|feeder| format!(",feeder-{feeder},0,100,100,\n")))).await;
+    let mut distant = shiftable("distant", "09:00", "09:00", &[1.0]);
+    distant["assignmentBeforeTime"] = stamp("08:01").into();
+    for field in ["startAfterTime", "startBeforeTime"] {
+        distant[field] = "2199-01-01T00:00:00Z".into();
+    }
+    let huge = ["a", "b"].map(|id| shiftable(id, "12:00", "12:00", &[9e8]));
+    server.set_hourly_prices("12:00", &[0.0, 0.0]).await;
+    server.enroll("odd", "home", "feeder-1").post(OFFERS, json!([distant, huge[0], huge[1]])).await;
+    server.enroll("plain", "home", "feeder-2").post(OFFERS, shiftable("1", "09:00", "11:00", &[1.0; 4])).await;
+    server.operator().post("/aggregator/schedule", "").await;
+    assert_eq!(start_of(&server, "1").await, stamp("10:00"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -123,6 +147,8 @@ async fn a_file_that_is_refused_leaves_the_market_as_it_was() {
     operator.assert_refused("PUT", "/market/prices", prices("DKK"), 409, "DKK").await;
     operator.assert_refused("PUT", "/market/prices", "start,price\n2030-03-05T09:00:00Z,dear\n", 400, "line 2").await;
     operator.assert_refused("PUT", "/market/grid", "location,import_limit_kw\nstreet,much\n", 400, "much").await;
+    operator.assert_refused("PUT", "/market/grid", "location,import_fee\nstreet,20\n", 400, "import_fee").await;
+    operator.assert_refused("PUT", "/market/grid", "location,import_limit_kw\n", 400, "no rows").await;
     assert_eq!(operator.get("/market/prices").await, prices("EUR"));
     assert_eq!(operator.get("/market/grid").await, grid);
 }
