@@ -7,16 +7,12 @@ use vme_offer_book::{self as book, Entry};
 use vme_service::{Problem, Result};
 use xep0332::Jid;
 
-use crate::{
-    Agent, Device,
-    controller::{Setpoint, setpoint},
-    devices,
-};
+use crate::{Agent, Device, Setpoint, devices};
 
 impl Agent {
     /// Each device has a job of its own, so that one that is away delays no other.
     pub(crate) fn command_devices(&self, entries: &[Entry]) {
-        for entry in entries.iter().filter(|entry| entry.started) {
+        for entry in entries.iter().filter(|entry| entry.power.is_some()) {
             let Some(device) = entry.device.clone() else { continue };
             let name = format!("commanding {device:?} of {}", entry.owner);
             self.context.run_by(self.context.now(), name, (self.clone(), entry.owner.clone(), device), command);
@@ -36,17 +32,20 @@ pub async fn live_offers(source: impl Read, owner: &str, device: &str) -> Result
     book::select(source, "owner = $1 AND device = $2 AND due IS NOT NULL", vec![owner.into(), device.into()]).await
 }
 
-/// What a device with these live offers is to draw now.
-pub fn current_setpoint<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Time) -> Setpoint {
-    let running = entries.into_iter().filter(|entry| entry.started);
-    let setpoints = running.filter_map(|entry| Some(setpoint(&entry.offer().ok()?, entry.schedule.as_ref()?, now)));
-    setpoints.into_iter().find(|setpoint| setpoint.until.is_some()).unwrap_or_default()
+/// What a device with these live offers is to draw.
+pub fn current_setpoint<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Setpoint {
+    let setpoint = |entry: &Entry| Some(Setpoint { power_kw: entry.power?, until: entry.due });
+    entries.into_iter().find_map(setpoint).unwrap_or_default()
 }
 
 /// Sends what holds now rather than what held when the job was asked for, so a retry is never stale.
 async fn command((agent, owner, id): (Agent, String, String)) -> Result<Option<Time>> {
     let Some(device) = devices::stored(&agent.database, &owner, &id).await? else { return Ok(None) };
     let Some(controller) = agent.controller_address(&owner, &device)? else { return Ok(None) };
-    let setpoint = current_setpoint(&live_offers(&agent.database, &owner, &id).await?, agent.context.now());
+    let setpoint = current_setpoint(&live_offers(&agent.database, &owner, &id).await?);
+    // The runner is about to replace this one, and will ask for the new one to be sent.
+    if setpoint.until.is_some_and(|until| until <= agent.context.now()) {
+        return Ok(None);
+    }
     agent.context.send(Method::PUT, &controller, "/power", &setpoint).await.map(|()| None)
 }

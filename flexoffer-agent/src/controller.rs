@@ -44,7 +44,7 @@ pub fn answered(entry: &mut Entry, state: State, reason: Option<String>, now: Ti
 
 /// The owner will not wait. An offer that is already running stays as it is, so that nothing runs twice.
 pub fn start_now(entry: &mut Entry, now: Time) -> Result<()> {
-    if entry.started || !entry.is_live() {
+    if entry.power.is_some() || !entry.is_live() {
         return Err(Problem::conflict(format!("the offer {:?} has begun or is over", entry.id)));
     }
     let offer = entry.offer()?;
@@ -67,7 +67,7 @@ pub fn advance(entry: &mut Entry, now: Time) {
     };
     let last_start = entry.schedule.as_ref().map_or(offer.last_start(), |schedule| schedule.start);
     if last_start + offer.duration() <= now {
-        return match entry.started {
+        return match entry.power.is_some() {
             true => end(entry, State::Executed, entry.reason.clone()),
             false => end(entry, State::Canceled, Some("its time passed while the agent was stopped".into())),
         };
@@ -76,23 +76,24 @@ pub fn advance(entry: &mut Entry, now: Time) {
         fall_back(entry, offer.clone(), "the default runs, since no schedule came in time".into(), now);
     }
     let Some(schedule) = entry.schedule.as_mut().filter(|schedule| schedule.start <= now) else { return };
-    if !entry.started {
+    if entry.power.is_none() {
         // What is missed cannot be made up by joining in the middle, and a washer cannot skip its first minutes.
         if now - schedule.start > NOTICE && offer.slices.iter().all(|slice| slice.energy.lower == slice.energy.upper) {
             schedule.start = now;
         }
-        (entry.started, entry.firm, entry.unsent) = (true, true, entry.unsent + 1);
+        (entry.firm, entry.unsent) = (true, entry.unsent + 1);
     }
-    entry.due = setpoint(&offer, schedule, now).until;
+    let Setpoint { power_kw, until } = setpoint(&offer, schedule, now);
+    (entry.power, entry.due) = (Some(power_kw), until);
 }
 
 /// The power at `now`, for as long as it stays the same.
-pub fn setpoint(offer: &Offer, schedule: &Schedule, now: Time) -> Setpoint {
+fn setpoint(offer: &Offer, schedule: &Schedule, now: Time) -> Setpoint {
     let mut ahead = offer
         .periods(schedule)
         .skip_while(|(period, _)| period.end <= now)
         .map(|(period, energy)| Setpoint { power_kw: energy.over(period.end - period.start), until: Some(period.end) });
-    let Some(first) = ahead.next().filter(|_| schedule.start <= now) else { return Setpoint::default() };
+    let first = ahead.next().unwrap_or_default();
     ahead.take_while(|next| next.power_kw == first.power_kw).last().unwrap_or(first)
 }
 

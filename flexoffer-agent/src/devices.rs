@@ -57,7 +57,7 @@ pub async fn find(source: impl Read, scope: &Scope, id: &str) -> Result<Owned> {
 pub async fn list(State(agent): State<Agent>, scope: Scope, paging: Paging) -> Result<Json<Page>> {
     let owner = Vec::from_iter((!scope.everybody).then(|| Value::from(scope.owner)));
     let (devices, running) = match scope.everybody {
-        true => ("number > $1 ORDER BY number LIMIT $2", "due IS NOT NULL AND started = 1"),
+        true => ("number > $1 ORDER BY number LIMIT $2", "due IS NOT NULL AND power IS NOT NULL"),
         false => (
             "owner = $3 AND number > $1 ORDER BY number LIMIT $2",
             "owner = $1 AND device IS NOT NULL AND due IS NOT NULL",
@@ -72,14 +72,14 @@ pub async fn list(State(agent): State<Agent>, scope: Scope, paging: Paging) -> R
     }
     for owned in &mut ders {
         let offers = offers.get(&(owned.owner.clone(), Some(owned.device.id.clone())));
-        owned.setpoint = current_setpoint(offers.into_iter().flatten(), agent.context.now());
+        owned.setpoint = current_setpoint(offers.into_iter().flatten());
     }
     Ok(Json(Page { ders, next }))
 }
 
 pub async fn show(State(agent): State<Agent>, scope: Scope, Path(id): Path<String>) -> Result<Json<Owned>> {
     let owned = find(&agent.database, &scope, &id).await?;
-    let setpoint = current_setpoint(&live_offers(&agent.database, &owned.owner, &id).await?, agent.context.now());
+    let setpoint = current_setpoint(&live_offers(&agent.database, &owned.owner, &id).await?);
     Ok(Json(Owned { setpoint, ..owned }))
 }
 

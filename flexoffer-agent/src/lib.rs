@@ -53,7 +53,7 @@ impl Agent {
 /// Also takes up the schedules that were running at the last stop.
 pub async fn start(context: Context, database: Database) -> Result<Service> {
     let agent = Agent { context: context.clone(), database };
-    agent.follow_up(&book::select(&agent.database, "due IS NOT NULL AND started = 1", vec![]).await?);
+    agent.follow_up(&book::select(&agent.database, "due IS NOT NULL AND power IS NOT NULL", vec![]).await?);
     Ok(Routes::new(&context)
         .add(Api::DEVICES, "/ders", get(devices::list).post(devices::add))
         .add(Api::DEVICES, "/ders/{id}", get(devices::show).put(devices::put).delete(devices::delete))

@@ -29,7 +29,7 @@ CREATE TABLE offers (
     schedule TEXT,
     revision BIGINT NOT NULL,
     firm BIGINT NOT NULL,
-    started BIGINT NOT NULL,
+    power DOUBLE PRECISION,
     due BIGINT,
     peer TEXT,
     unsent BIGINT NOT NULL,

@@ -17,8 +17,8 @@ const ROWS_PER_STATEMENT: [usize; 3] = [64, 8, 1];
 pub enum Value {
     #[from(i64, Option<i64>)]
     Integer(Option<i64>),
-    #[from]
-    Real(f64),
+    #[from(f64, Option<f64>)]
+    Real(Option<f64>),
     #[from(String, Option<String>)]
     Text(Option<String>),
     #[from]

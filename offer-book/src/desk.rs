@@ -41,7 +41,7 @@ impl Desk<'_> {
             schedule: None,
             revision: 0,
             firm: false,
-            started: false,
+            power: None,
             due: None,
             peer: self.sender.cloned().or_else(|| heir_to?.peer.clone()),
             unsent: i64::from(self.side == Side::Agent),

@@ -1,6 +1,6 @@
 //! One offer in the book.
 
-use flexoffer::{Offer, Parsed, Schedule, State, Time, WireSchedule};
+use flexoffer::{Offer, Parsed, Power, Schedule, State, Time, WireSchedule};
 use vme_service::{Problem, Result};
 use xep0332::Jid;
 
@@ -30,8 +30,8 @@ pub struct Entry {
     pub revision: i64,
     /// The device takes no other schedule.
     pub firm: bool,
-    /// The agent has begun to run the schedule.
-    pub started: bool,
+    /// What the agent has the device draw until `due`. None until it has begun to run the schedule.
+    pub power: Option<Power>,
     /// When the keeper must next act on it, which at first is the assignment deadline. None once it is over.
     pub due: Option<Time>,
     /// The XMPP address of the other side.

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use flexoffer::{Slot, State, Time};
+use flexoffer::{Power, Slot, State, Time};
 use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Transaction, Value};
 use vme_service::{Problem, Result, Scope};
 
 use crate::{Entry, Side, Terms};
 
 const COLUMNS: &str =
-    "number, owner, id, location, device, body, state, reason, schedule, revision, firm, started, due, peer, unsent";
+    "number, owner, id, location, device, body, state, reason, schedule, revision, firm, power, due, peer, unsent";
 
 fn entry(row: AnyRow) -> Result<Entry> {
     Ok(Entry {
@@ -24,7 +24,7 @@ fn entry(row: AnyRow) -> Result<Entry> {
         schedule: row.try_get::<Option<&str>, _>(8)?.map(serde_json::from_str).transpose()?,
         revision: row.try_get(9)?,
         firm: row.try_get::<i64, _>(10)? != 0,
-        started: row.try_get::<i64, _>(11)? != 0,
+        power: row.try_get::<Option<f64>, _>(11)?.map(Power),
         due: row.try_get::<Option<i64>, _>(12)?.and_then(Time::from_timestamp_millis),
         peer: row.try_get::<Option<&str>, _>(13)?.map(str::parse).transpose().map_err(Problem::internal)?,
         unsent: row.try_get(14)?,
@@ -40,7 +40,7 @@ fn status(entry: &Entry) -> Result<[Value; 10]> {
         entry.schedule.as_ref().map(serde_json::to_string).transpose()?.into(),
         entry.revision.into(),
         entry.firm.into(),
-        entry.started.into(),
+        entry.power.map(|power| power.0).into(),
         // Rounded up, so that it is never acted on early.
         entry.due.map(|due| due.timestamp_millis() + i64::from(due.timestamp_subsec_nanos() % 1_000_000 > 0)).into(),
         entry.peer.as_ref().map(ToString::to_string).into(),
@@ -76,12 +76,12 @@ pub async fn find_many(
 pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>) -> Result<()> {
     let (mut offers, mut terms) = (Vec::new(), Vec::new());
     for entry in entries {
-        let [number, state, reason, schedule, revision, firm, started, due, peer, unsent] = status(&entry)?;
+        let [number, state, reason, schedule, revision, firm, power, due, peer, unsent] = status(&entry)?;
         let [owner, id, location] = [entry.owner, entry.id, entry.location].map(Value::from);
         let device = entry.device.into();
         terms.push([number.clone(), entry.terms.0.into()]);
         offers.push([
-            number, owner, id, location, device, state, reason, schedule, revision, firm, started, due, peer, unsent,
+            number, owner, id, location, device, state, reason, schedule, revision, firm, power, due, peer, unsent,
         ]);
     }
     transaction.for_rows("INSERT INTO offers {rows}", offers).await?;
@@ -91,9 +91,9 @@ pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>) -
 
 /// Stores the status of entries that were read in the same transaction.
 pub async fn save(transaction: &mut Transaction, entries: &[Entry]) -> Result<()> {
-    let sql = "WITH new (number, state, reason, schedule, revision, firm, started, due, peer, unsent) AS ({rows})
+    let sql = "WITH new (number, state, reason, schedule, revision, firm, power, due, peer, unsent) AS ({rows})
                UPDATE offers SET state = new.state, reason = new.reason, schedule = new.schedule,
-                   revision = new.revision, firm = new.firm, started = new.started, due = new.due, peer = new.peer,
+                   revision = new.revision, firm = new.firm, power = new.power, due = new.due, peer = new.peer,
                    unsent = new.unsent
                FROM new WHERE offers.number = new.number";
     transaction.for_rows(sql, entries.iter().map(status).collect::<Result<_>>()?).await?;
