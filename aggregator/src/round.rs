@@ -1,7 +1,7 @@
 //! A round: aggregate the open offers, clear them on the market, split the result and store it.
 
 use axum::{Json, extract::State, http::Method};
-use flexoffer::{Schedule, Time};
+use flexoffer::{Grid, Prices, Schedule, Time};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::MutexGuard;
@@ -24,6 +24,9 @@ use crate::{
 /// A round up to its bid.
 pub struct Draft {
     pub now: Time,
+    pub prices: Prices,
+    /// With the firm schedules as part of its base load.
+    pub grid: Grid,
     pub agenda: Agenda,
     pub aggregation: Aggregation,
 }
@@ -52,8 +55,9 @@ impl Aggregator {
         compute(move || {
             entries.sort_unstable_by_key(|entry| entry.number);
             let agenda = Agenda::new(entries, &prices, now);
-            let aggregation = vme_planner::aggregate(&agenda.offers, &prices, &grid.with_load(&agenda.firm), None);
-            Ok(Draft { now, aggregation: aggregation.map_err(Problem::conflict)?, agenda })
+            let grid = grid.with_load(&agenda.firm);
+            let aggregation = vme_planner::aggregate(&agenda.offers, &prices, &grid, None);
+            Ok(Draft { now, prices, grid, aggregation: aggregation.map_err(Problem::conflict)?, agenda })
         })
         .await
     }
@@ -72,7 +76,7 @@ impl Aggregator {
             let schedules = draft.aggregation.split.disaggregate(&clearing.schedules).map_err(Problem::internal)?;
             let revised = revisions(&draft, &schedules)?;
             let macro_rows = macro_offers::rows(&draft, Some(&clearing.schedules))?;
-            let summary = Summary::new(&draft, clearing.report);
+            let summary = Summary::new(&draft, &schedules)?;
             Ok((draft.agenda, revised, macro_rows, summary))
         })
         .await?;

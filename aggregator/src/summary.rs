@@ -1,11 +1,11 @@
 //! What a round achieved.
 
 use axum::{Json, extract::State};
-use flexoffer::Time;
+use flexoffer::{Schedule, Time};
 use serde::{Deserialize, Serialize};
 use vme_migrations::{Database, Read, Transaction, Value};
 use vme_planner::Report;
-use vme_service::{Paging, Result};
+use vme_service::{Paging, Problem, Result};
 
 use crate::round::Draft;
 
@@ -33,14 +33,13 @@ pub struct Summaries {
 }
 
 impl Summary {
-    /// Cost, peak and overloads come from the market's clearing. The bound is the aggregator's own, which knows the
-    /// offers whole, so that what aggregation loses shows as missed saving.
-    pub(crate) fn new(draft: &Draft, cleared: Report) -> Self {
-        let Report { cost, peak_kw, overloads, .. } = cleared;
-        let mut report = Report { cost, peak_kw, overloads, ..draft.aggregation.report.clone() };
-        report.missed_saving = (cost - report.lower_bound) / (report.unmanaged_cost - report.lower_bound);
-        let (macro_offers, waiting) = (draft.aggregation.macro_offers.len(), draft.agenda.waiting);
-        Self { round: 0, time: draft.now, macro_offers, waiting, saving: report.unmanaged_cost - cost, report }
+    /// The bound is that of the offers themselves, so what aggregation loses shows as missed saving.
+    pub(crate) fn new(draft: &Draft, schedules: &[Schedule]) -> Result<Self> {
+        let Draft { now, prices, grid, agenda, aggregation } = draft;
+        let report =
+            aggregation.report.for_schedules(&agenda.offers, schedules, prices, grid).map_err(Problem::internal)?;
+        let (macro_offers, saving) = (aggregation.macro_offers.len(), report.unmanaged_cost - report.cost);
+        Ok(Self { round: 0, time: *now, macro_offers, waiting: agenda.waiting, saving, report })
     }
 
     /// Keeps a round that planned something, without its congestion prices, which can run to megabytes.

@@ -68,6 +68,7 @@ pub async fn show_grid(State(market): State<Market>) -> Result<Json<Grid>> {
 /// Replaces the whole grid.
 pub async fn set_grid(State(market): State<Market>, file: Bytes) -> Result<Json<Value>> {
     let grid = compute(move || Grid::read(&file).map_err(Problem::invalid)).await?;
+    vme_planner::check_grid(&grid).map_err(Problem::invalid)?;
     let mut transaction = market.database.write().await?;
     transaction.put_document(KIND, "grid", &grid).await?;
     market.commit_change(transaction).await?;

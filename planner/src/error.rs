@@ -14,8 +14,8 @@ pub enum Error {
     #[error("the grid has an import_fee or export_fee at location {location:?}, and fees are not supported")]
     Fees { location: String },
     #[error(
-        "these offers make at least {fewest} macro offers, because none may span two locations with limits or last \
-         more than 100 days"
+        "these offers make at least {fewest} macro offers, because none may span two locations with limits, last more \
+         than 100 days or pass 1e9 kWh"
     )]
     TooFewMacroOffers { fewest: usize },
     #[error("a macro offer would pass a limit on offers, so allow more of them: {0}")]

@@ -19,6 +19,7 @@ use flexoffer::{Energy, Grid, Offer, Prices, Schedule};
 pub use self::{
     aggregate::{Aggregation, Kept, Recipe, Split, aggregate, aggregate_with_progress},
     error::Error,
+    network::check_grid,
     report::{CongestionPrice, Overload, Report},
 };
 use self::{fleet::Fleet, network::Network, report::Unmanaged};

@@ -185,6 +185,7 @@ fn find_places(grid: &Grid, horizon: &Range<Slot>) -> Result<(Vec<Place>, Rooms,
     if locations.len().saturating_mul(slots) > MAX_CELLS {
         return Err(Error::TooLarge { locations: locations.len(), slots, most: MAX_CELLS });
     }
+    check_grid(grid)?;
     let mut children = vec![Vec::new(); locations.len()];
     for (index, location) in locations.iter().enumerate().rev() {
         location.parent.into_iter().for_each(|parent| children[parent].push(index));
@@ -193,13 +194,7 @@ fn find_places(grid: &Grid, horizon: &Range<Slot>) -> Result<(Vec<Place>, Rooms,
     let mut waiting = vec![0];
     while let Some(index) = waiting.pop() {
         let location = &locations[index];
-        let mut room = Vec::with_capacity(slots);
-        for conditions in location.over(horizon.clone()) {
-            if conditions.import_fee.0 != 0.0 || conditions.export_fee.0 != 0.0 {
-                return Err(Error::Fees { location: location.name.clone() });
-            }
-            room.push(Room::left_by(conditions));
-        }
+        let room: Vec<_> = location.over(horizon.clone()).map(Room::left_by).collect();
         let parent = location.parent.map(|parent| place_of_location[parent]);
         place_of_location[index] = match parent {
             Some(parent) if room.iter().all(|room| room.least.is_infinite() && room.most.is_infinite()) => parent,
@@ -220,4 +215,10 @@ fn price_scale(prices: &[f64]) -> f64 {
     let mean = prices.iter().sum::<f64>() / count;
     let spread = prices.iter().map(|price| (price - mean).abs()).sum::<f64>() / count;
     spread.max(0.01 * mean.abs()).max(1e-6)
+}
+
+/// Whether a grid can be planned on at all.
+pub fn check_grid(grid: &Grid) -> Result<(), Error> {
+    let with_fees = grid.locations().iter().find(|location| location.has_fees());
+    with_fees.map_or(Ok(()), |location| Err(Error::Fees { location: location.name.clone() }))
 }

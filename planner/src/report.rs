@@ -1,11 +1,12 @@
 //! What a plan costs, how far it is from the best, and where it presses on the grid.
 
-use flexoffer::{Energy, Offer, Power, Price, Prices, Slot};
+use flexoffer::{Energy, Grid, Offer, Power, Price, Prices, Schedule, Slot};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Error,
     fleet::Fleet,
-    network::{add, cells, dot},
+    network::{Network, add, cells, dot},
     search::Solution,
     task::Task,
 };
@@ -86,6 +87,21 @@ impl Unmanaged {
 }
 
 impl Report {
+    /// The report of other schedules for the same problem, one for each offer. This one's proof holds for them too.
+    pub fn for_schedules(
+        &self,
+        offers: &[Offer],
+        schedules: &[Schedule],
+        prices: &Prices,
+        grid: &Grid,
+    ) -> Result<Self, Error> {
+        let fleet = Fleet::new(offers, Network::new(offers, prices, grid)?);
+        let draft = fleet.draft(fleet.tasks.iter().map(|task| task.choice(schedules[task.index].clone())).collect());
+        let solution = Solution { draft, tolls: fleet.network.zeros(), lower_bound: self.lower_bound };
+        let report = Self::new(offers, prices, &fleet, &solution, &Unmanaged::new(&fleet));
+        Ok(Self { congestion_prices: self.congestion_prices.clone(), ..report })
+    }
+
     pub(crate) fn new(
         offers: &[Offer],
         prices: &Prices,

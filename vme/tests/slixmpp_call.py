@@ -23,7 +23,9 @@ async def call(folder, to, method, resource, body):
     client.connect(host, int(port))
     await client.wait_until("session_start", timeout=30)
     plugin = client.plugin["xep_0332"]
-    reply = await plugin.send_request(to=to, method=method, resource=resource, headers={}, data=body or None, timeout=30)
+    reply = await plugin.send_request(
+        to=to, method=method, resource=resource, headers={}, data=body or None, timeout=30
+    )
     await client.disconnect()
     answer = reply["http-resp"]
     if answer["code"] != 200:

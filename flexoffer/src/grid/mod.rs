@@ -116,6 +116,11 @@ impl Location {
         }
     }
 
+    pub fn has_fees(&self) -> bool {
+        let [.., import_fee, export_fee] = &self.series;
+        import_fee.values().chain(export_fee.values()).any(|fee| fee != 0.0)
+    }
+
     /// The conditions in each of the slots.
     pub fn over(&self, slots: Range<Slot>) -> impl Iterator<Item = Conditions> {
         Slot::each(slots).map(|slot| self.at(slot))

@@ -51,6 +51,9 @@ impl Grid {
             }
             locations[indices[name]].add(row)
         })?;
+        if locations.is_empty() {
+            return Err(ReadError::new("the grid file has no rows; for no limits, write one with a base_kw of 0"));
+        }
         locations.iter_mut().for_each(|rows| rows.timed.sort_by_key(|row| row.start));
         let distances =
             locations.iter().flat_map(|rows| rows.timed.windows(2).map(|pair| pair[1].start - pair[0].start));

@@ -1,6 +1,6 @@
 //! Which offers go together: start with the fewest groups, and keep halving those that lose the most.
 
-use flexoffer::{Offer, Prices};
+use flexoffer::{Offer, Prices, limits::MAX_KWH};
 use rayon::prelude::*;
 
 use super::{
@@ -26,15 +26,22 @@ pub(super) struct Grouper<'a> {
     pub scenarios: &'a Scenarios,
 }
 
-/// The fewest groups: one for each place, or several where one would last too long.
+/// The fewest groups: one for each place, or several where one would last too long or be too large.
 pub(super) fn fewest<'a>(members: &'a [Member<'a>]) -> Vec<Vec<&'a Member<'a>>> {
     let mut groups: Vec<Vec<&Member>> = Vec::new();
     for neighbours in members.chunk_by(|a, b| a.task.place == b.task.place) {
         let mut waiting: Vec<_> = neighbours.iter().collect();
         while let Some(first) = waiting.iter().map(|member| member.slots()).min_by_key(|slots| slots.start) {
             let fits = |member: &&Member| member.slots() == first || member.slots().end - first.start <= MAX_SLOTS;
-            let (group, later) = waiting.into_iter().partition(fits);
-            groups.push(group);
+            let (together, later): (Vec<_>, _) = waiting.into_iter().partition(fits);
+            let mut kwh = 0.0;
+            let still_fits = |last: &&Member, next: &&Member| {
+                kwh += last.task.reach;
+                let fits = kwh + next.task.reach <= MAX_KWH;
+                kwh = if fits { kwh } else { 0.0 };
+                fits
+            };
+            groups.extend(together.chunk_by(still_fits).map(<[_]>::to_vec));
             waiting = later;
         }
     }

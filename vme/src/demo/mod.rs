@@ -20,6 +20,7 @@ use crate::{
     block_on,
     client::Http,
     exit::{Failure, Outcome},
+    offline::input,
     server::{Choices, Server, folder, stop_signal},
 };
 
@@ -47,7 +48,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<Outcome, Failure> {
-        let prices = self.prices.as_deref().map(read_prices).transpose().map_err(Failure::Input)?;
+        let prices = self.prices.as_deref().map(|file| input::read(file, Prices::read)).transpose()?;
         let mut data = None;
         // The folder is made once Ctrl-C is caught, and removed once the services have stopped writing to it.
         block_on(async {
@@ -93,11 +94,6 @@ impl Demo {
         }
         Ok(())
     }
-}
-
-fn read_prices(file: &Path) -> Result<Prices> {
-    let read = || anyhow::Ok(Prices::read(&std::fs::read(file)?)?);
-    read().with_context(|| file.display().to_string())
 }
 
 fn is_closed_pipe(error: &std::io::Error) -> bool {

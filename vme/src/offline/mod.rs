@@ -1,7 +1,7 @@
 //! The commands that work on files alone. They never look at the clock, so they work on past days too.
 
 mod aggregate;
-mod input;
+pub mod input;
 mod output;
 mod plan;
 mod prices;
