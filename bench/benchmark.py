@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure `vme plan`, `aggregate` and `disaggregate` on synthetic fleets, and print Markdown tables.
+"""Measure `vme plan`, `aggregate`, `disaggregate` and the server on synthetic fleets, and print Markdown tables.
 
 Start it with bench/run. Times are of the whole process, reading and writing included. Every plan is
 judged by check_plan.py, and the exit status is 1 if one has a fault or an overload.
@@ -20,10 +20,11 @@ from typing import Any
 
 from check_plan import check
 from fleet import SLOTS, bump, write_fleet, write_prices
+from server import through_server
 
 DAY = date(2027, 1, 5)
 FEEDER_SIZE = 200
-PARTS = ["quality", "highs", "growth", "aggregation"]
+PARTS = ["quality", "highs", "growth", "aggregation", "server"]
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,16 @@ class Benchmark:
             ratio = (merging.seconds + statistics.median(splitting)) / planning
             row(name, *(f"{share:.1%}" for share in kept), f"{ratio:.1f}x")
 
+    def server(self, most: int) -> None:
+        title = "Through the running server"
+        heading(title, "Offers", "Taken in", "Macro offers", "Round", "Slowest read", "Slowest write", "Saving kept")
+        for offers in [size for size in (1000, 10_000, 100_000) if size <= most]:
+            folder = self.fleet(offers, FEEDER_SIZE)
+            took = through_server(self.vme, folder, DAY)
+            intake, kept = f"{offers / took.intake:,.0f}/s", f"{1 - self.judge(folder)['missedSaving']:.1%}"
+            seconds = [f"{value:.2f} s" for value in (took.round, took.slowest_read, took.slowest_write)]
+            row(describe(offers, FEEDER_SIZE), intake, f"{took.macro_offers:,}", *seconds, kept)
+
     def through_macro_offers(self, macro: Path, split: Path, folder: Path) -> tuple[float, float]:
         """The share of the possible saving that is kept at this folder's prices, and the seconds for splitting."""
         planned = folder / "macro-schedules.jsonl"
@@ -186,6 +197,8 @@ def main() -> None:
         benchmark.growth(args.most_offers)
     if "aggregation" in args.only:
         benchmark.aggregation()
+    if "server" in args.only:
+        benchmark.server(args.most_offers)
     if benchmark.failures:
         sys.exit("\n".join(benchmark.failures))
     print("\nNo plan had a fault or an overload.")
