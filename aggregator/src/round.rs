@@ -34,9 +34,9 @@ pub struct Draft {
 pub async fn aggregate_now(State(aggregator): State<Aggregator>) -> Result<Json<Value>> {
     let _planning = aggregator.planning.lock().await;
     let draft = aggregator.draft(&aggregator.context.provider(Api::BIDDING).await?).await?;
-    let rows = macro_offers::rows(&draft, None)?;
-    let counts =
-        json!({"offers": draft.agenda.offers.len(), "macroOffers": rows.len(), "waiting": draft.agenda.waiting});
+    let (offers, waiting) = (draft.agenda.offers.len(), draft.agenda.waiting);
+    let rows = compute(move || macro_offers::rows(&draft, None)).await?;
+    let counts = json!({"offers": offers, "macroOffers": rows.len(), "waiting": waiting});
     let mut transaction = aggregator.database.write().await?;
     macro_offers::replace(&mut transaction, rows).await?;
     transaction.commit().await?;

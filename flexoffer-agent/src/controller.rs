@@ -78,7 +78,7 @@ pub fn advance(entry: &mut Entry, now: Time) {
     let Some(schedule) = entry.schedule.as_mut().filter(|schedule| schedule.start <= now) else { return };
     if entry.power.is_none() {
         // What is missed cannot be made up by joining in the middle, and a washer cannot skip its first minutes.
-        if now - schedule.start > NOTICE && offer.slices.iter().all(|slice| slice.energy.lower == slice.energy.upper) {
+        if now - schedule.start > NOTICE && offer.is_rigid() {
             schedule.start = now;
         }
         (entry.firm, entry.unsent) = (true, entry.unsent + 1);

@@ -51,7 +51,9 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
     let reply: Reply = agent.context.call(Method::POST, &aggregator, "/hosted", &items).await?;
 
     let mut transaction = agent.database.write().await?;
-    let keys = entries.iter().map(|entry| (&*entry.owner, &*entry.id)).collect();
+    // Only an offer that is still `offered` waits for an answer, and none returns to that state.
+    let waiting = entries.iter().filter(|entry| entry.state == State::Offered);
+    let keys = waiting.map(|entry| (&*entry.owner, &*entry.id)).collect();
     let mut current = book::find_many(&mut transaction, keys).await?;
     let mut answered = Vec::new();
     for (sent, answer) in entries.iter().zip(reply.flex_offer) {

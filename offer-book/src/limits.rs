@@ -20,9 +20,8 @@ pub(crate) fn check(offer: &Offer, now: Time) -> Result<(), String> {
         let days = HORIZON.num_days();
         return Err(format!("startBeforeTime and flexOfferProfileConstraints span more than {days} days"));
     }
-    let modulates = offer.slices.iter().any(|slice| slice.energy.lower < slice.energy.upper);
     let most_starts = (MOST_EFFORT / (offer.slices.len() + SLICES_PER_ROW * offer.rows.len())).max(1);
-    if modulates && offer.starts().nth(most_starts).is_some() {
+    if !offer.is_rigid() && offer.starts().nth(most_starts).is_some() {
         return Err(format!("startBeforeTime allows too many starts: with this profile, at most {most_starts}"));
     }
     Ok(())

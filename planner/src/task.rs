@@ -54,7 +54,7 @@ impl<'a> Task<'a> {
             place,
             first: network.index(first),
             starts: (last - first) as usize + 1,
-            rigid: offer.slices.iter().all(|slice| slice.energy.lower >= slice.energy.upper),
+            rigid: offer.is_rigid(),
             has_price_terms: !offer.price_terms.is_empty(),
             reach: offer.slices.iter().map(|slice| slice.energy.upper.0.max(0.0) - slice.energy.lower.0.min(0.0)).sum(),
             overlaps: overlaps(offer, (offer.first_start() - first.start()).as_seconds_f64()),

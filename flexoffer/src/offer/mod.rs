@@ -141,6 +141,11 @@ impl Offer {
         TimeDelta::seconds(self.slices.iter().map(|slice| self.seconds(slice)).sum())
     }
 
+    /// Whether the start is its only choice.
+    pub fn is_rigid(&self) -> bool {
+        self.slices.iter().all(|slice| slice.energy.lower >= slice.energy.upper)
+    }
+
     /// Every slot that some schedule can touch.
     pub fn slots(&self) -> Range<Slot> {
         Slot::containing(self.first_start())..Slot::at_or_after(self.last_start() + self.duration())
