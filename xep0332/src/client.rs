@@ -22,9 +22,15 @@ use crate::{Body, EmbedXml, Error, Jid};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Calls to one account at once. Others wait their turn, which keeps a caller within its share at the other end.
 const CALLS_PER_PEER: usize = 128;
+/// The same for bulk calls, which must not take the others' turns.
+const BULK_CALLS_PER_PEER: usize = 32;
 
 const XEP: Dialect = Dialect { spelling: Spelling::Xep, max_chunk_size: Some(*CHUNK_SIZES.end()) };
 const SLIXMPP: Dialect = Dialect { spelling: Spelling::Slixmpp, max_chunk_size: None };
+
+/// An extension of a request that marks it as bulk, which other calls overtake.
+#[derive(Clone, Copy, Debug)]
+pub struct Bulk;
 
 /// Sends requests. As a [`tower::Service`] it takes `httpx://` URLs.
 ///
@@ -34,12 +40,18 @@ const SLIXMPP: Dialect = Dialect { spelling: Spelling::Slixmpp, max_chunk_size: 
 pub struct Client {
     link: Link,
     calls: Arc<Shares>,
+    bulk_calls: Arc<Shares>,
     timeout: Duration,
 }
 
 impl Client {
     pub(crate) fn new(link: Link) -> Self {
-        Self { link, calls: Arc::new(Shares::per_peer(CALLS_PER_PEER)), timeout: DEFAULT_TIMEOUT }
+        Self {
+            link,
+            calls: Arc::new(Shares::per_peer(CALLS_PER_PEER)),
+            bulk_calls: Arc::new(Shares::per_peer(BULK_CALLS_PER_PEER)),
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
 
     /// Sets how long a call may make no progress: waiting for its turn, for the response, or in the middle of a
@@ -64,7 +76,8 @@ impl Client {
 
     async fn exchange(&self, to: &Jid, request: Request<Source>) -> Result<Response<Body>, Error> {
         let (head, mut source) = request.into_parts();
-        let _turn = timeout(self.timeout, self.calls.take(to.as_str())).await?;
+        let turns = if head.extensions.get::<Bulk>().is_some() { &self.bulk_calls } else { &self.calls };
+        let _turn = timeout(self.timeout, turns.take(to.as_str())).await?;
         let peer = self.link.session()?.peer(to.clone(), None);
         let reply = match source.inline_data(XEP, head.extensions.get::<EmbedXml>().is_some()).await? {
             None => Box::pin(self.ask_in_chunks(peer, &head, source)).await,

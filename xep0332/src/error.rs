@@ -19,9 +19,24 @@ pub enum ConnectError {
     /// The server does not know this name with this password or secret.
     #[error("the XMPP server did not accept the name and password")]
     Credentials,
+    /// The server is busy or going down, still holds an earlier connection, or cut this one.
+    #[error("cannot log in to the XMPP server for now: {0}")]
+    Interrupted(String),
     /// The server refused for another reason, or broke the protocol.
     #[error("cannot log in to the XMPP server: {0}")]
     Failed(String),
+}
+
+impl ConnectError {
+    /// Whether the same login may succeed later. A wrong secret, name or certificate authority will not.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            // An address that is not `host:port` is invalid input.
+            Self::Unreachable { reason, .. } => reason.kind() != io::ErrorKind::InvalidInput,
+            Self::Interrupted(_) => true,
+            Self::Tls(_) | Self::Credentials | Self::Failed(_) => false,
+        }
+    }
 }
 
 /// Why an exchange failed. It is the error of a [`Body`], and an extension of the responses that stand for one, which

@@ -46,9 +46,10 @@ mod shares;
 mod upload;
 
 pub use xmpp_parsers::jid::{BareJid, Jid};
+use xmpp_wire::lock;
 
 pub use crate::body::Body;
-pub use crate::client::Client;
+pub use crate::client::{Bulk, Client};
 pub use crate::encode::EmbedXml;
 pub use crate::error::{ConnectError, Error};
 pub use crate::link::connect;
@@ -57,8 +58,3 @@ pub use crate::server::{Incoming, Sender};
 
 const NS_HTTP: &str = "urn:xmpp:http";
 const NS_SHIM: &str = "http://jabber.org/protocol/shim";
-
-/// Locks state that stays consistent even if a holder panicked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -18,7 +18,10 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::{TlsConnector, rustls};
 use tokio_util::io::StreamReader;
 use tokio_xmpp::Stanza;
-use tokio_xmpp::xmlstream::{StreamHeader, Timeouts, XmlStream, XmppStreamElement, initiate_stream};
+use tokio_xmpp::xmlstream::{
+    PendingFeaturesRecv, ReadError, RecvFeaturesError, StreamHeader, Timeouts, XmlStream, XmppStreamElement,
+    initiate_stream,
+};
 use xmpp_parsers::bind::{BindQuery, BindResponse};
 use xmpp_parsers::component::Handshake;
 use xmpp_parsers::iq::Iq;
@@ -26,7 +29,7 @@ use xmpp_parsers::sasl::{Auth, DefinedCondition, Nonza, Response};
 use xmpp_parsers::stream_error::StreamError;
 use xmpp_parsers::stream_features::StreamFeatures;
 use xmpp_parsers::{ns, starttls};
-use xmpp_wire::{Connection, Frame, StreamCondition, stream_header, to_xml};
+use xmpp_wire::{Condition, Connection, Ending, Frame, StreamCondition, stream_header, to_xml};
 
 use crate::{BareJid, ConnectError, Jid};
 
@@ -48,6 +51,47 @@ fn failed(cause: impl ToString) -> ConnectError {
     ConnectError::Failed(cause.to_string())
 }
 
+fn interrupted(cause: impl ToString) -> ConnectError {
+    ConnectError::Interrupted(cause.to_string())
+}
+
+fn refused(error: StreamError) -> ConnectError {
+    use StreamCondition::*;
+    match error.condition {
+        NotAuthorized => ConnectError::Credentials,
+        Conflict
+        | ConnectionTimeout
+        | InternalServerError
+        | RemoteConnectionFailed
+        | Reset
+        | ResourceConstraint
+        | SystemShutdown => interrupted(error),
+        _ => failed(error),
+    }
+}
+
+fn ended(ending: Ending) -> ConnectError {
+    if matches!(ending, Ending::Violation(..)) { failed(ending) } else { interrupted(ending) }
+}
+
+/// Tells a server that does not speak XMPP from a connection that broke.
+fn broken(error: io::Error) -> ConnectError {
+    match error.downcast::<Ending>() {
+        Ok(ending) => ended(ending),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => failed(error),
+        Err(error) => interrupted(error),
+    }
+}
+
+async fn features<'a>(
+    opened: io::Result<PendingFeaturesRecv<Box<dyn Io + 'a>>>,
+) -> Result<(StreamFeatures, Stream<'a>), ConnectError> {
+    opened.map_err(broken)?.recv_features().await.map_err(|error| match error {
+        RecvFeaturesError::Io(error) => broken(error),
+        RecvFeaturesError::StreamError(error) => refused(error.0),
+    })
+}
+
 impl Login {
     /// Returns the connection and its address. A client asks for its `previous` address again, so peers can keep it.
     pub(crate) async fn perform(&self, previous: Option<&Jid>) -> Result<(Connection, Jid), ConnectError> {
@@ -55,7 +99,7 @@ impl Login {
             let (Self::Component { server, .. } | Self::Client { server, .. }) = self;
             let unreachable = |reason| ConnectError::Unreachable { server: server.clone(), reason };
             let socket = TcpStream::connect(server).await.map_err(unreachable)?;
-            socket.set_nodelay(true).map_err(unreachable)?;
+            xmpp_wire::tune(&socket).map_err(unreachable)?;
             let mut connection = Connection::new(socket);
             match self {
                 Self::Component { jid, secret, .. } => {
@@ -69,24 +113,23 @@ impl Login {
                 }
             }
         };
-        tokio::time::timeout(LOGIN_TIME, Box::pin(steps)).await.map_err(|_| failed("it did not answer in time"))?
+        tokio::time::timeout(LOGIN_TIME, Box::pin(steps)).await.map_err(|_| interrupted("it did not answer in time"))?
     }
 }
 
 /// XEP-0114, which tokio-xmpp's stream cannot speak without its `component` feature: the header has no version.
 async fn shake_hands(connection: &mut Connection, jid: &BareJid, secret: &str) -> Result<(), ConnectError> {
-    connection.send(&stream_header(ns::COMPONENT, &[("to", jid.as_str())])).await.map_err(failed)?;
-    let header = connection.read_header().await.map_err(failed)?;
+    connection.send(&stream_header(ns::COMPONENT, &[("to", jid.as_str())])).await.map_err(interrupted)?;
+    let header = connection.read_header().await.map_err(ended)?;
     let header = xmpp_wire::Stanza::parse_start_tag(&header).map_err(failed)?;
     let id = header.root().attribute("id").unwrap_or_default().into_owned();
     // A server that has refused already says why in what follows, which is worth more than a failed write.
     let _ = connection.send(&to_xml(Handshake::from_stream_id_and_password(id, secret))).await;
 
-    let answer = connection.read_element().await.map_err(failed)?;
+    let answer = connection.read_element().await.map_err(ended)?;
     let answer = xmpp_wire::Stanza::parse(&answer).map_err(failed)?;
     match answer.root().to::<StreamError>(ns::COMPONENT) {
-        Some(error) if error.condition == StreamCondition::NotAuthorized => Err(ConnectError::Credentials),
-        Some(error) => Err(failed(error)),
+        Some(error) => Err(refused(error)),
         None if answer.root().name() == "handshake" => Ok(()),
         None => Err(failed("it did not answer the handshake")),
     }
@@ -104,24 +147,28 @@ fn header(jid: &Jid) -> StreamHeader<'_> {
 
 /// Opens a stream on which tokio-xmpp sees only frames within the limits, and reads no further than it parses.
 async fn open<'a>(connection: &'a mut Connection, jid: &Jid) -> Result<(StreamFeatures, Stream<'a>), ConnectError> {
-    let frames = connection.frames.by_ref().map(|frame| match frame.map_err(io::Error::other)? {
+    let frames = connection.frames.by_ref().chain(futures::stream::iter([Err(Ending::Closed)]));
+    let frames = frames.map(|frame| match frame.map_err(io::Error::other)? {
         Frame::Header(xml) | Frame::Stanza(xml) => Ok(xml),
-        Frame::Refused { fault, .. } => Err(io::Error::other(fault)),
+        Frame::Refused { fault, .. } => Err(io::Error::other(Ending::from(fault))),
     });
     let io: Box<dyn Io> = Box::new(tokio::io::join(StreamReader::new(frames), &mut connection.writer));
-    let opened = initiate_stream(io, ns::JABBER_CLIENT, header(jid), Timeouts::default()).await.map_err(failed)?;
-    opened.recv_features().await.map_err(failed)
+    features(initiate_stream(io, ns::JABBER_CLIENT, header(jid), Timeouts::default()).await).await
 }
 
 async fn ask(stream: &mut Stream<'_>, question: XmppStreamElement) -> Result<XmppStreamElement, ConnectError> {
-    stream.send(&question).await.map_err(failed)?;
-    match stream.next().await.ok_or_else(|| failed("it closed the connection"))?.map_err(failed)? {
-        XmppStreamElement::StreamError(error) => Err(failed(error.0)),
-        XmppStreamElement::Sasl(Nonza::Failure(failure)) => Err(match failure.defined_condition {
+    stream.send(&question).await.map_err(broken)?;
+    match stream.next().await.ok_or_else(|| ended(Ending::Closed))? {
+        Ok(XmppStreamElement::StreamError(error)) => Err(refused(error.0)),
+        Ok(XmppStreamElement::Sasl(Nonza::Failure(failure))) => Err(match failure.defined_condition {
             DefinedCondition::NotAuthorized => ConnectError::Credentials,
+            DefinedCondition::TemporaryAuthFailure => interrupted("it cannot check passwords at present"),
             other => failed(format!("authentication failed with {other:?}")),
         }),
-        answer => Ok(answer),
+        Ok(answer) => Ok(answer),
+        Err(ReadError::HardError(error)) => Err(broken(error)),
+        Err(error @ ReadError::ParseError(_)) => Err(failed(error)),
+        Err(error) => Err(interrupted(error)),
     }
 }
 
@@ -141,20 +188,24 @@ async fn start_tls(
     drop(stream);
     let name = ServerName::try_from(jid.domain().to_string()).map_err(failed)?;
     let socket = TlsConnector::from(tls.clone()).connect(name, connection.into_socket()).await;
-    Ok(Connection::new(socket.map_err(ConnectError::Tls)?))
+    // What rustls itself objects to is invalid data. Anything else is the socket's doing.
+    let cause = |error: io::Error| match error.kind() {
+        io::ErrorKind::InvalidData => ConnectError::Tls(error),
+        _ => interrupted(error),
+    };
+    Ok(Connection::new(socket.map_err(cause)?))
 }
 
 async fn log_in(connection: &mut Connection, jid: &Jid, password: &str) -> Result<Jid, ConnectError> {
-    let (features, mut stream) = open(connection, jid).await?;
-    if features.sasl_mechanisms.contains("SCRAM-SHA-256") {
+    let (offered, mut stream) = open(connection, jid).await?;
+    if offered.sasl_mechanisms.contains("SCRAM-SHA-256") {
         authenticate::<Sha256>(&mut stream, jid, password).await?;
-    } else if features.sasl_mechanisms.contains("SCRAM-SHA-1") {
+    } else if offered.sasl_mechanisms.contains("SCRAM-SHA-1") {
         authenticate::<Sha1>(&mut stream, jid, password).await?;
     } else {
         return Err(failed("it offers neither SCRAM-SHA-256 nor SCRAM-SHA-1"));
     }
-    let restarted = stream.initiate_reset().send_header(header(jid)).await.map_err(failed)?;
-    let (_, mut stream) = restarted.recv_features().await.map_err(failed)?;
+    let (_, mut stream) = features(stream.initiate_reset().send_header(header(jid)).await).await?;
 
     let bind = Iq::from_set("bind", BindQuery::new(jid.resource().map(ToString::to_string)));
     match ask(&mut stream, XmppStreamElement::Stanza(bind.into())).await? {
@@ -162,7 +213,9 @@ async fn log_in(connection: &mut Connection, jid: &Jid, password: &str) -> Resul
             Ok(BindResponse::try_from(bound).map_err(failed)?.into())
         }
         XmppStreamElement::Stanza(Stanza::Iq(Iq::Error { error, .. })) => {
-            Err(failed(format!("binding a resource failed with {:?}", error.defined_condition)))
+            let cause = format!("binding a resource failed with {:?}", error.defined_condition);
+            let may_pass = matches!(error.defined_condition, Condition::Conflict | Condition::ResourceConstraint);
+            Err(if may_pass { interrupted(cause) } else { failed(cause) })
         }
         _ => Err(failed("it did not bind a resource")),
     }

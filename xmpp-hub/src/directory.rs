@@ -6,83 +6,122 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use xmpp_parsers::jid::{BareJid, FullJid, Jid};
 use xmpp_wire::{Ending, Outbox, StreamCondition, bare};
 
+use crate::standing::Standing;
+
 const MAX_RESOURCES: usize = 64;
 /// Bytes that may wait for a client, from one sender and from all.
 const CLIENT_QUEUE: (usize, usize) = (16 << 20, 64 << 20);
 /// The same for a component.
 const COMPONENT_QUEUE: (usize, usize) = (32 << 20, 256 << 20);
 
-/// The connections of each bare address, oldest first. A component has one, with no resource.
-type Accounts = HashMap<String, Vec<(Jid, Arc<Outbox>)>>;
+struct Place {
+    jid: Jid,
+    outbox: Arc<Outbox>,
+    standing: Arc<Standing>,
+}
 
 #[derive(Default)]
-pub(crate) struct Directory(RwLock<Accounts>);
+struct Places {
+    /// The connections of each bare address, oldest first. A component has one, with no resource.
+    accounts: HashMap<String, Vec<Place>>,
+    clients: usize,
+}
+
+impl Places {
+    fn remove(&mut self, account: &str, leaves: impl Fn(&Place) -> bool) -> Vec<Place> {
+        let Some(places) = self.accounts.get_mut(account) else { return Vec::new() };
+        let removed: Vec<_> = places.extract_if(.., |place| leaves(place)).collect();
+        if places.is_empty() {
+            self.accounts.remove(account);
+        }
+        self.clients -= removed.iter().filter(|place| place.jid.is_full()).count();
+        removed
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Directory(RwLock<Places>);
 
 /// A connection's place in the directory, given up when dropped.
 pub(crate) struct Entry<'a> {
     directory: &'a Directory,
     pub jid: Jid,
     pub outbox: Arc<Outbox>,
+    pub standing: Arc<Standing>,
 }
 
 impl Directory {
-    fn read(&self) -> RwLockReadGuard<'_, Accounts> {
+    fn read(&self) -> RwLockReadGuard<'_, Places> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, Accounts> {
+    fn write(&self) -> RwLockWriteGuard<'_, Places> {
         self.0.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Adds a component, unless it is connected already.
-    pub fn add_component(&self, jid: &BareJid) -> Option<Entry<'_>> {
-        let mut accounts = self.write();
-        (!accounts.contains_key(jid.as_str())).then(|| self.insert(&mut accounts, jid.clone().into(), COMPONENT_QUEUE))
+    pub fn add_component(&self, standing: &Arc<Standing>) -> Option<Entry<'_>> {
+        let mut places = self.write();
+        let is_free = !places.accounts.contains_key(standing.account.as_str());
+        is_free.then(|| self.insert(&mut places, standing.account.clone().into(), standing, COMPONENT_QUEUE))
     }
 
-    /// Adds a client, unless its account has too many. It replaces one with the same resource, which is most likely
-    /// its own broken connection.
-    pub fn add_client(&self, jid: &FullJid) -> Option<Entry<'_>> {
-        let mut accounts = self.write();
-        let connections = accounts.entry(jid.to_bare().into_inner()).or_default();
-        for (_, replaced) in connections.extract_if(.., |(other, _)| other == jid) {
-            replaced.close(&Ending::Violation(StreamCondition::Conflict, "another connection took this resource"));
+    /// Adds a client. It replaces one with the same resource, which is most likely its own broken connection.
+    pub fn add_client(&self, jid: &FullJid, standing: &Arc<Standing>, max_clients: usize) -> Result<Entry<'_>, Ending> {
+        let (mut places, account) = (self.write(), standing.account.as_str());
+        for replaced in places.remove(account, |place| place.jid == *jid) {
+            replaced
+                .outbox
+                .abandon(&Ending::Violation(StreamCondition::Conflict, "another connection took this resource"));
         }
-        (connections.len() < MAX_RESOURCES).then(|| self.insert(&mut accounts, jid.clone().into(), CLIENT_QUEUE))
+        let too_many = |text| Err(Ending::Violation(StreamCondition::ResourceConstraint, text));
+        if places.accounts.get(account).is_some_and(|places| places.len() >= MAX_RESOURCES) {
+            return too_many("the account has too many connections");
+        }
+        if places.clients >= max_clients {
+            return too_many("the server has too many connections");
+        }
+        places.clients += 1;
+        Ok(self.insert(&mut places, jid.clone().into(), standing, CLIENT_QUEUE))
     }
 
-    fn insert(&self, accounts: &mut Accounts, jid: Jid, (from_one, from_all): (usize, usize)) -> Entry<'_> {
-        let outbox = Arc::new(Outbox::new(from_one, from_all));
-        accounts.entry(bare(jid.as_str()).to_owned()).or_default().push((jid.clone(), outbox.clone()));
-        Entry { directory: self, jid, outbox }
+    fn insert(&self, places: &mut Places, jid: Jid, standing: &Arc<Standing>, queue: (usize, usize)) -> Entry<'_> {
+        let outbox = Arc::new(Outbox::new(queue.0, queue.1));
+        let place = Place { jid: jid.clone(), outbox: outbox.clone(), standing: standing.clone() };
+        places.accounts.entry(standing.account.to_string()).or_default().push(place);
+        Entry { directory: self, jid, outbox, standing: standing.clone() }
+    }
+
+    /// Stops routing to an account's revoked connections, without waiting for their tasks to notice.
+    pub fn remove_revoked(&self, account: &BareJid) {
+        self.write().remove(account.as_str(), |place| place.standing.revoked.is_cancelled());
+    }
+
+    pub fn clients(&self) -> usize {
+        self.read().clients
     }
 
     /// The connection with exactly this address. An account's bare address means its newest connection, because
     /// httpx URLs cannot name a resource.
     pub fn find(&self, address: &str) -> Option<Arc<Outbox>> {
         let account = bare(address);
-        let accounts = self.read();
-        let found = accounts.get(account)?.iter().rfind(|(jid, _)| account == address || jid.as_str() == address);
-        found.map(|(_, outbox)| outbox.clone())
+        let places = self.read();
+        let found =
+            places.accounts.get(account)?.iter().rfind(|place| account == address || place.jid.as_str() == address);
+        found.map(|place| place.outbox.clone())
     }
 
     pub fn components(&self) -> Vec<Jid> {
-        let accounts = self.read();
-        let mut jids: Vec<_> = accounts.values().flatten().map(|(jid, _)| jid).filter(|jid| jid.is_bare()).collect();
+        let places = self.read();
+        let jids = places.accounts.values().flatten().map(|place| &place.jid);
+        let mut jids: Vec<_> = jids.filter(|jid| jid.is_bare()).cloned().collect();
         jids.sort();
-        jids.into_iter().cloned().collect()
+        jids
     }
 }
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        let account = bare(self.jid.as_str());
-        let mut accounts = self.directory.write();
-        if let Some(connections) = accounts.get_mut(account) {
-            connections.retain(|(_, outbox)| !Arc::ptr_eq(outbox, &self.outbox));
-            if connections.is_empty() {
-                accounts.remove(account);
-            }
-        }
+        self.directory.write().remove(bare(self.jid.as_str()), |place| Arc::ptr_eq(&place.outbox, &self.outbox));
     }
 }

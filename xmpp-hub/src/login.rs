@@ -3,58 +3,83 @@
 //! tokio-xmpp's `accept_stream` does not serve here: it reads without a size limit, and always sends stream features,
 //! which XEP-0114 has none of.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use subtle::ConstantTimeEq;
 use tokio::net::TcpStream;
-use tokio::time::error::Elapsed;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, Sleep, sleep, timeout, timeout_at};
 use xmpp_parsers::bind::{BindFeature, BindQuery, BindResponse};
 use xmpp_parsers::component::Handshake;
 use xmpp_parsers::jid::{BareJid, Jid, NodePart};
 use xmpp_parsers::{minidom, ns, sasl, starttls};
-use xmpp_wire::{Condition, Connection, Ending, Envelope, Stanza, StreamCondition, stream_header, to_xml};
+use xmpp_wire::{Condition, Connection, Ending, Envelope, Socket, Stanza, StreamCondition, stream_header, to_xml};
 
-use crate::Shared;
 use crate::directory::Entry;
+use crate::lobby::Seat;
 use crate::scram::{self, Greeting, ScramKeys};
 use crate::session::Session;
+use crate::standing::Standing;
+use crate::{Hub, Shared};
 
 const LOGIN_TIME: Duration = Duration::from_secs(30);
-/// Slows guessing. It holds up only the connection that failed, so it cannot lock anybody out.
-const FAILURE_DELAY: Duration = Duration::from_millis(500);
+/// How long telling the peer of a failure may take.
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
 /// How long a component's earlier connection has to turn out closed.
 const HANDOVER_TIME: Duration = Duration::from_secs(1);
 
 const TOO_SLOW: Ending = Ending::Violation(StreamCondition::ConnectionTimeout, "the login took too long");
 const WRONG_CREDENTIALS: Ending = Ending::Violation(StreamCondition::NotAuthorized, "wrong name or secret");
+pub(crate) const CROWDED: Ending = Ending::Violation(StreamCondition::ResourceConstraint, "too many logins at once");
 
-/// Returns why the session ended, or as an error why there was none.
-pub(crate) async fn serve_component(hub: Arc<Shared>, socket: TcpStream) -> Result<Ending, Ending> {
-    let mut login = Login { hub: &hub, connection: Connection::new(socket) };
-    let admitted = timeout(LOGIN_TIME, login.admit_component()).await;
-    let entry = login.conclude(admitted).await?;
-    Ok(Session::new(&hub, entry).run(login.connection).await)
+/// A connection's claim to log in.
+pub(crate) struct Arrival {
+    peer: SocketAddr,
+    seat: Seat,
+    deadline: Instant,
 }
 
-/// Returns why the session ended, or as an error why there was none.
-pub(crate) async fn serve_client(hub: Arc<Shared>, socket: TcpStream) -> Result<Ending, Ending> {
+impl Arrival {
+    pub fn new(peer: SocketAddr, seat: Seat) -> Self {
+        Self { peer, seat, deadline: Instant::now() + LOGIN_TIME }
+    }
+
+    /// Does a step of the login, unless the time or the seat is lost first.
+    async fn limit<T>(&self, step: impl Future<Output = Result<T, Ending>>) -> Result<T, Ending> {
+        let limited = self.seat.evicted.run_until_cancelled(timeout_at(self.deadline, step));
+        let outcome = limited.await.unwrap_or(Ok(Err(CROWDED))).unwrap_or(Err(TOO_SLOW));
+        outcome.inspect_err(|reason| tracing::debug!(peer = %self.peer, %reason, "XMPP login failed"))
+    }
+}
+
+pub(crate) async fn serve_component(hub: Hub, socket: TcpStream, arrival: Arrival) {
+    let mut login = Login::new(&hub, &arrival, socket);
+    let admitted = arrival.limit(login.admit_component()).await;
+    if let Some(entry) = login.conclude(admitted).await {
+        drop(arrival);
+        Session::new(&hub, entry).run(login.connection).await;
+    }
+}
+
+pub(crate) async fn serve_client(hub: Hub, socket: TcpStream, arrival: Arrival) {
     // Boxed, so that the login's large state is freed once it is over.
-    let (connection, entry) = Box::pin(log_in_client(&hub, socket)).await?;
-    Ok(Session::new(&hub, entry).run(connection).await)
+    let admitted = Box::pin(log_in_client(&hub, socket, arrival)).await;
+    if let Some((connection, entry)) = admitted {
+        Session::new(&hub, entry).run(connection).await;
+    }
 }
 
-async fn log_in_client(hub: &Shared, socket: TcpStream) -> Result<(Connection, Entry<'_>), Ending> {
-    let deadline = Instant::now() + LOGIN_TIME;
-    let mut login = Login { hub, connection: Connection::new(socket) };
-    let agreed = timeout_at(deadline, login.agree_on_tls()).await;
+async fn log_in_client(hub: &Hub, socket: TcpStream, arrival: Arrival) -> Option<(Connection, Entry<'_>)> {
+    let mut login = Login::new(hub, &arrival, socket);
+    let agreed = arrival.limit(login.agree_on_tls()).await;
     login.conclude(agreed).await?;
-    let socket = timeout_at(deadline, hub.tls.accept(login.connection.into_socket())).await.map_err(|_| TOO_SLOW)??;
-    let mut login = Login { hub, connection: Connection::new(socket) };
-    let admitted = timeout_at(deadline, login.admit_client()).await;
+    let socket =
+        arrival.limit(async { Ok(hub.shared.tls.accept(login.connection.into_socket()).await?) }).await.ok()?;
+    let mut login = Login::new(hub, &arrival, socket);
+    let admitted = arrival.limit(login.admit_client(hub.limits.clients)).await;
     let entry = login.conclude(admitted).await?;
-    Ok((login.connection, entry))
+    Some((login.connection, entry))
 }
 
 fn random_id() -> String {
@@ -63,18 +88,26 @@ fn random_id() -> String {
 
 struct Login<'a> {
     hub: &'a Shared,
+    peer: SocketAddr,
     connection: Connection,
 }
 
 impl<'a> Login<'a> {
-    /// Tells the peer if a step failed or ran out of time.
-    async fn conclude<T>(&mut self, step: Result<Result<T, Ending>, Elapsed>) -> Result<T, Ending> {
-        let outcome = step.unwrap_or(Err(TOO_SLOW));
-        if let Err(ending) = &outcome {
-            // The peer may be gone, and `ending` is the cause worth reporting.
-            let _ = self.connection.send(&ending.farewell()).await;
+    fn new(hub: &'a Hub, arrival: &Arrival, socket: impl Socket) -> Self {
+        Self { hub: &hub.shared, peer: arrival.peer, connection: Connection::new(socket) }
+    }
+
+    /// Tells the peer if a step failed.
+    async fn conclude<T>(&mut self, step: Result<T, Ending>) -> Option<T> {
+        if let Err(ending) = &step {
+            // The peer may be gone.
+            let _ = timeout(FAREWELL_TIME, self.connection.send(&ending.farewell())).await;
         }
-        outcome
+        step.ok()
+    }
+
+    fn delay_failure(&self) -> Sleep {
+        sleep(self.hub.authenticator.failure_delay(self.peer.ip()))
     }
 
     async fn read<T: TryFrom<minidom::Element>>(&mut self, namespace: &str) -> Result<Option<T>, Ending> {
@@ -104,15 +137,20 @@ impl<'a> Login<'a> {
     async fn admit_component(&mut self) -> Result<Entry<'a>, Ending> {
         let (id, jid) = self.open(ns::COMPONENT).await?;
         let given = self.read::<Handshake>(ns::COMPONENT).await?.and_then(|handshake| handshake.data);
+        let standing = self.hub.standings.of(&jid);
         let secret = self.hub.authenticator.component_secret(&jid).filter(|_| jid != self.hub.domain);
         let expected = secret.and_then(|secret| Handshake::from_stream_id_and_password(id, &secret).data);
         if !given.zip(expected).is_some_and(|(given, expected)| given.ct_eq(&expected).into()) {
-            sleep(FAILURE_DELAY).await;
+            self.delay_failure().await;
             return Err(WRONG_CREDENTIALS);
         }
+        standing.guard(self.take_over(&standing)).await
+    }
+
+    async fn take_over(&mut self, standing: &Arc<Standing>) -> Result<Entry<'a>, Ending> {
         let give_up = Instant::now() + HANDOVER_TIME;
         while Instant::now() < give_up {
-            if let Some(entry) = self.hub.directory.add_component(&jid) {
+            if let Some(entry) = self.hub.directory.add_component(standing) {
                 self.connection.send("<handshake/>").await?;
                 return Ok(entry);
             }
@@ -135,41 +173,46 @@ impl<'a> Login<'a> {
         Ok(self.connection.send(&to_xml(starttls::Proceed)).await?)
     }
 
-    async fn authenticate(&mut self) -> Result<BareJid, Ending> {
+    async fn authenticate(&mut self) -> Result<Arc<Standing>, Ending> {
         let mechanisms =
             format!("<mechanisms xmlns='{}'><mechanism>{}</mechanism></mechanisms>", ns::SASL, scram::MECHANISM);
         self.offer(&mechanisms).await?;
         let defined_condition = match self.read::<sasl::Auth>(ns::JABBER_CLIENT).await? {
             Some(sasl::Auth { mechanism: sasl::Mechanism::ScramSha256, data }) => match self.scram(&data).await? {
-                Some(account) => return Ok(account),
+                Some(standing) => return Ok(standing),
                 None => sasl::DefinedCondition::NotAuthorized,
             },
             _ => sasl::DefinedCondition::InvalidMechanism,
         };
-        sleep(FAILURE_DELAY).await;
+        self.delay_failure().await;
         self.connection.send(&to_xml(sasl::Failure { defined_condition, texts: Default::default() })).await?;
         Err(WRONG_CREDENTIALS)
     }
 
     /// The account whose password the client proves. An unknown one goes through the same steps as a known one.
-    async fn scram(&mut self, greeting: &[u8]) -> Result<Option<BareJid>, Ending> {
+    async fn scram(&mut self, greeting: &[u8]) -> Result<Option<Arc<Standing>>, Ending> {
         let Some(greeting) = Greeting::parse(greeting) else { return Ok(None) };
         let Ok(node) = NodePart::new(&greeting.username) else { return Ok(None) };
         let account = BareJid::from_parts(Some(&node), self.hub.domain.domain());
         if greeting.acting_as.as_ref().is_some_and(|other| BareJid::new(other).ok().as_ref() != Some(&account)) {
             return Ok(None);
         }
+        let standing = self.hub.standings.of(&account);
         let decoy = ScramKeys::decoy(&self.hub.decoy_key, account.as_str());
         let challenge = greeting.challenge(self.hub.authenticator.client(&account).unwrap_or(decoy), &random_id());
         self.connection.send(&to_xml(sasl::Challenge { data: challenge.message.clone().into() })).await?;
-        let response = self.read::<sasl::Response>(ns::JABBER_CLIENT).await?;
+        let response = standing.guard(self.read::<sasl::Response>(ns::JABBER_CLIENT)).await?;
         let Some(signature) = response.and_then(|response| challenge.verify(&response.data)) else { return Ok(None) };
         self.connection.send(&to_xml(sasl::Success { data: signature.into() })).await?;
-        Ok(Some(account))
+        Ok(Some(standing))
     }
 
-    async fn admit_client(&mut self) -> Result<Entry<'a>, Ending> {
-        let account = self.authenticate().await?;
+    async fn admit_client(&mut self, max_clients: usize) -> Result<Entry<'a>, Ending> {
+        let standing = self.authenticate().await?;
+        standing.guard(self.bind(&standing, max_clients)).await
+    }
+
+    async fn bind(&mut self, standing: &Arc<Standing>, max_clients: usize) -> Result<Entry<'a>, Ending> {
         self.offer(&to_xml(BindFeature { required: false })).await?;
         loop {
             let xml = self.connection.read_element().await?;
@@ -178,20 +221,14 @@ impl<'a> Login<'a> {
             let query = iq.child("bind", ns::BIND).and_then(|bind| bind.to::<BindQuery>(ns::JABBER_CLIENT));
             let query = query.ok_or(Ending::Violation(StreamCondition::NotAuthorized, "bind a resource first"))?;
             let resource = query.resource.filter(|resource| !resource.is_empty()).unwrap_or_else(random_id);
-            let envelope = Envelope::new(None, account.as_str());
-            let (condition, text) = match account.with_resource_str(&resource) {
-                Err(_) => (Condition::BadRequest, "the resource is not valid"),
-                Ok(jid) => match self.hub.directory.add_client(&jid) {
-                    None => (Condition::ResourceConstraint, "the account has too many connections"),
-                    Some(entry) => {
-                        let envelope = Envelope::new(None, Jid::as_str(&jid));
-                        let id = iq.attribute("id").unwrap_or_default();
-                        self.connection.send(&envelope.iq("result", &id, &to_xml(BindResponse { jid }))).await?;
-                        return Ok(entry);
-                    }
-                },
-            };
-            self.connection.send(&envelope.error(iq, condition, text)).await?;
+            if let Ok(jid) = standing.account.with_resource_str(&resource) {
+                let entry = self.hub.directory.add_client(&jid, standing, max_clients)?;
+                let (envelope, id) = (Envelope::new(None, Jid::as_str(&jid)), iq.attribute("id").unwrap_or_default());
+                self.connection.send(&envelope.iq("result", &id, &to_xml(BindResponse { jid }))).await?;
+                return Ok(entry);
+            }
+            let envelope = Envelope::new(None, standing.account.as_str());
+            self.connection.send(&envelope.error(iq, Condition::BadRequest, "the resource is not valid")).await?;
         }
     }
 }

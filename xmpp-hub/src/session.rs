@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use xmpp_parsers::disco::{DiscoInfoResult, DiscoItemsResult, Identity, Item};
 use xmpp_parsers::jid::{BareJid, Jid};
 use xmpp_parsers::ns;
@@ -11,8 +12,9 @@ use xmpp_wire::{
     escape_attribute, to_xml,
 };
 
-use crate::Shared;
 use crate::directory::Entry;
+use crate::standing::REVOKED;
+use crate::{Hub, Limits, Shared};
 
 /// Why a stanza goes no further.
 type Bounce = (Condition, &'static str);
@@ -22,16 +24,18 @@ const UNSUPPORTED: Bounce = (Condition::ServiceUnavailable, "this server only ro
 
 pub(crate) struct Session<'a> {
     hub: &'a Shared,
+    limits: &'a Limits,
     entry: Entry<'a>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(hub: &'a Shared, entry: Entry<'a>) -> Self {
-        Self { hub, entry }
+    pub fn new(hub: &'a Hub, entry: Entry<'a>) -> Self {
+        Self { hub: &hub.shared, limits: &hub.limits, entry }
     }
 
-    pub async fn run(self, connection: Connection) -> Ending {
-        connection.run(&self, &self.entry.outbox).await
+    pub async fn run(self, connection: Connection) {
+        let reason = connection.run(&self, &self.entry.outbox).await;
+        tracing::debug!(jid = %self.entry.jid, %reason, "XMPP connection ended");
     }
 
     /// The address to stamp on a stanza. A client has one; a component has all those of its domain.
@@ -132,6 +136,9 @@ impl Handler for Session<'_> {
     const MAX_STANZA: usize = 256 << 10;
 
     fn receive(&self, xml: &[u8]) -> Result<(), Ending> {
+        if self.entry.standing.revoked.is_cancelled() {
+            return Err(REVOKED);
+        }
         let parsed = match Stanza::parse_root(xml) {
             Ok(parsed) => parsed,
             // A service may pass a limit by echoing what a caller sent, which must not cost it its connection.
@@ -165,6 +172,15 @@ impl Handler for Session<'_> {
 
     fn ping(&self) {
         self.tell(Envelope::new(Some(self.hub.domain.as_str()), self.entry.jid.as_str()).ping("keep-alive"));
+    }
+
+    fn pause(&self, bytes: usize) -> Option<Instant> {
+        self.entry.jid.is_full().then(|| self.entry.standing.charge(bytes, self.limits))?
+    }
+
+    async fn interruption(&self) -> Ending {
+        self.entry.standing.revoked.cancelled().await;
+        REVOKED
     }
 }
 

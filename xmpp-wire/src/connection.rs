@@ -2,11 +2,13 @@
 
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
 use tokio::io::{AsyncRead, AsyncWrite, ReadHalf, WriteHalf};
-use tokio::time::timeout;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::codec::FramedRead;
 use xmpp_parsers::ns;
 pub use xmpp_parsers::stream_error::DefinedCondition as StreamCondition;
@@ -19,6 +21,9 @@ use crate::{Fault, Frame, Framer, Outbox, to_xml};
 const MAX_LOGIN_STANZA: usize = 10_000;
 /// How long a silent peer has to answer a ping.
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
+/// A ping follows this many bytes written to a silent peer. On a slow link, one that was sent only after the silence
+/// would wait behind all that the sockets have buffered.
+const BYTES_PER_PING: usize = 32 << 10;
 /// How long the last stanzas and the closing tag may take.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -57,12 +62,20 @@ impl From<Fault> for Ending {
     }
 }
 
+/// Makes a socket send at once and buffer little, so that what waits does so in the [`Outbox`] and can be overtaken.
+pub fn tune(socket: &TcpStream) -> io::Result<()> {
+    // Only a matter of latency, and some sandboxes lack the option.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(socket).set_tcp_notsent_lowat(32 << 10);
+    socket.set_nodelay(true)
+}
+
 /// A TCP or TLS stream.
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for T {}
 
-/// What one end does with an established stream. No method waits, so reading never stops.
+/// What one end does with an established stream. No method waits, so only the peer's own rate can stop the reading.
 pub trait Handler {
     /// How long the peer may be silent before it is pinged.
     const IDLE: Duration;
@@ -75,6 +88,14 @@ pub trait Handler {
     fn refuse(&self, xml: &[u8], fault: Fault);
     /// Sends something that the peer must answer.
     fn ping(&self);
+    /// Hears the size of what was just handled, and returns until when to read no more.
+    fn pause(&self, _bytes: usize) -> Option<Instant> {
+        None
+    }
+    /// Completes when the stream is to end at once.
+    fn interruption(&self) -> impl Future<Output = Ending> + Send {
+        std::future::pending()
+    }
 }
 
 /// The two directions of a stream.
@@ -122,19 +143,31 @@ impl Connection {
     /// Hands stanzas to `handler` and writes those of `outbox`, until the stream ends or the outbox is closed.
     pub async fn run<H: Handler>(mut self, handler: &H, outbox: &Outbox) -> Ending {
         self.frames.decoder_mut().set_max_size(H::MAX_STANZA);
-        let mut writing = pin!(outbox.write_to(&mut self.writer));
-        tokio::select! {
+        let unanswered = AtomicUsize::new(0);
+        let wrote = |bytes| {
+            if unanswered.fetch_add(bytes, Ordering::Relaxed) + bytes >= BYTES_PER_PING {
+                unanswered.store(0, Ordering::Relaxed);
+                handler.ping();
+            }
+        };
+        let mut writing = pin!(outbox.write_to(&mut self.writer, wrote));
+        let ending = tokio::select! {
             written = &mut writing => {
                 outbox.close(&Ending::Closed);
-                written.map_or_else(Ending::Io, |()| Ending::Closed)
+                return written.map_or_else(Ending::Io, |()| Ending::Closed);
             }
-            Err(ending) = read_all(&mut self.frames, handler) => {
-                outbox.close(&ending);
-                // The peer may be gone, and `ending` is the cause worth reporting.
-                let _ = timeout(FAREWELL_TIMEOUT, writing).await;
+            ending = handler.interruption() => {
+                outbox.abandon(&ending);
                 ending
             }
-        }
+            Err(ending) = read_all(&mut self.frames, handler, &unanswered) => {
+                outbox.close(&ending);
+                ending
+            }
+        };
+        // The peer may be gone, and `ending` is the cause worth reporting.
+        let _ = timeout(FAREWELL_TIMEOUT, writing).await;
+        ending
     }
 }
 
@@ -143,22 +176,35 @@ const RESTARTED: Ending = Ending::Violation(StreamCondition::BadFormat, "an unex
 async fn read_all<H: Handler>(
     frames: &mut FramedRead<impl AsyncRead + Unpin, Framer>,
     handler: &H,
+    unanswered: &AtomicUsize,
 ) -> Result<std::convert::Infallible, Ending> {
+    let arrived = |frames: &FramedRead<_, Framer>| frames.decoder().arrived(frames.read_buffer());
+    let (mut pinged, mut counted) = (false, arrived(frames));
     loop {
-        let frame = match timeout(H::IDLE, frames.next()).await {
-            Ok(frame) => frame,
-            Err(_) => {
-                handler.ping();
-                let silent = |_| Ending::Violation(StreamCondition::ConnectionTimeout, "a ping went unanswered");
-                timeout(PING_TIMEOUT, frames.next()).await.map_err(silent)?
+        let Ok(frame) = timeout(if pinged { PING_TIMEOUT } else { H::IDLE }, frames.next()).await else {
+            // A part of a stanza is a sign of life too.
+            let fresh = arrived(frames) - std::mem::replace(&mut counted, arrived(frames));
+            if fresh == 0 && pinged {
+                return Err(Ending::Violation(StreamCondition::ConnectionTimeout, "a ping went unanswered"));
             }
+            pinged = fresh == 0;
+            if pinged {
+                handler.ping();
+            }
+            continue;
         };
+        pinged = false;
+        unanswered.store(0, Ordering::Relaxed);
         match frame.ok_or(Ending::Closed)?? {
             Frame::Stanza(xml) => handler.receive(&xml)?,
             Frame::Refused { start_tag, fault } => handler.refuse(&start_tag, fault),
             Frame::Header(_) => return Err(RESTARTED),
         }
-        // One read can hold hundreds of stanzas: let other connections have their turn.
-        tokio::task::coop::consume_budget().await;
+        let fresh = arrived(frames) - std::mem::replace(&mut counted, arrived(frames));
+        match handler.pause(fresh as usize) {
+            Some(until) => sleep_until(until).await,
+            // One read can hold hundreds of stanzas: let other connections have their turn.
+            None => tokio::task::coop::consume_budget().await,
+        }
     }
 }

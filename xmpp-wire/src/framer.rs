@@ -56,18 +56,34 @@ pub struct Framer {
     start_tag_length: usize,
     skipping: bool,
     buffer_grew: bool,
+    /// The bytes that have been taken out of the buffer.
+    consumed: u64,
 }
 
 impl Framer {
     /// A framer that refuses stanzas of more than `max_size` bytes.
     pub fn new(max_size: usize) -> Self {
         let state = State::Text;
-        Self { max_size, state, scanned: 0, depth: 0, start_tag_length: 0, skipping: false, buffer_grew: false }
+        Self {
+            max_size,
+            state,
+            scanned: 0,
+            depth: 0,
+            start_tag_length: 0,
+            skipping: false,
+            buffer_grew: false,
+            consumed: 0,
+        }
     }
 
     /// Changes the limit for the stanzas to come.
     pub fn set_max_size(&mut self, max_size: usize) {
         self.max_size = max_size;
+    }
+
+    /// How many bytes have arrived in all, given the buffer that is being decoded.
+    pub(crate) fn arrived(&self, buffer: &BytesMut) -> u64 {
+        self.consumed + buffer.len() as u64
     }
 
     fn advance(&mut self, length: usize, state: State) -> Step {
@@ -156,13 +172,8 @@ impl Framer {
             buffer.reserve(SMALL_BUFFER / 2);
         }
     }
-}
 
-impl Decoder for Framer {
-    type Item = Frame;
-    type Error = Ending;
-
-    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Ending> {
+    fn next_frame(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Ending> {
         loop {
             if self.depth == 0 && matches!(self.state, State::Text) {
                 buffer.advance(std::mem::take(&mut self.scanned));
@@ -198,6 +209,18 @@ impl Decoder for Framer {
                 _ => {}
             }
         }
+    }
+}
+
+impl Decoder for Framer {
+    type Item = Frame;
+    type Error = Ending;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Ending> {
+        let length = buffer.len();
+        let frame = self.next_frame(buffer);
+        self.consumed += (length - buffer.len()) as u64;
+        frame
     }
 
     fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, Ending> {

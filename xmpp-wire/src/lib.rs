@@ -12,7 +12,7 @@ mod parser;
 mod stanza;
 mod text;
 
-pub use connection::{Connection, Ending, Handler, Socket, StreamCondition};
+pub use connection::{Connection, Ending, Handler, Socket, StreamCondition, tune};
 pub use envelope::{Condition, Envelope, stream_header, to_xml};
 pub use framer::{Frame, Framer};
 pub use outbox::{Outbox, PushError};
@@ -23,4 +23,9 @@ pub use text::{escape_attribute, escape_text, is_xml_text};
 /// An address without its resource.
 pub fn bare(address: &str) -> &str {
     address.split_once('/').map_or(address, |(bare, _)| bare)
+}
+
+/// Locks state that stays consistent even if a holder panicked.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

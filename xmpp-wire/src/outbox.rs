@@ -3,12 +3,14 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 use tokio::time::timeout;
+
+use crate::{Ending, lock};
 
 /// Stanzas are gathered into writes of about this size.
 const WRITE_SIZE: usize = 32 << 10;
@@ -87,14 +89,10 @@ impl Outbox {
         }
     }
 
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Queues a stanza behind the others of its lane.
     pub fn push(&self, lane: &str, stanza: String) -> Result<(), PushError> {
         let key = self.lane_keys.hash_one(lane);
-        let mut guard = self.queue();
+        let mut guard = lock(&self.queue);
         let queue = &mut *guard;
         if queue.farewell.is_some() {
             return Err(PushError::Closed);
@@ -121,20 +119,31 @@ impl Outbox {
     }
 
     /// Takes no more stanzas, and ends the stream for the given reason after those that are queued.
-    pub fn close(&self, reason: &crate::Ending) {
-        self.queue().farewell.get_or_insert_with(|| reason.farewell());
+    pub fn close(&self, reason: &Ending) {
+        lock(&self.queue).farewell.get_or_insert_with(|| reason.farewell());
         self.changed.notify_one();
     }
 
-    /// Writes stanzas as they come, until the outbox is closed and empty.
-    pub(crate) async fn write_to(&self, socket: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    /// Like [`close`](Self::close), but drops what is queued.
+    pub fn abandon(&self, reason: &Ending) {
+        *lock(&self.queue) = Queue { farewell: Some(reason.farewell()), ..Queue::default() };
+        self.changed.notify_one();
+    }
+
+    /// Writes stanzas as they come, until the outbox is closed and empty. `wrote` hears the size of each write.
+    pub(crate) async fn write_to(
+        &self,
+        socket: &mut (impl AsyncWrite + Unpin),
+        wrote: impl Fn(usize),
+    ) -> io::Result<()> {
         loop {
             let (write, farewell) = {
-                let mut queue = self.queue();
+                let mut queue = lock(&self.queue);
                 (queue.take_write(), queue.farewell.clone())
             };
             if !write.is_empty() {
                 write_patiently(socket, &write).await?;
+                wrote(write.len());
             } else if let Some(farewell) = farewell {
                 write_patiently(socket, &farewell).await?;
                 return timeout(WRITE_TIMEOUT, socket.shutdown()).await?;

@@ -5,13 +5,9 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use xep0332::{ConnectError, Login};
 use xmpp_parsers::{ns, sasl, starttls};
-use xmpp_wire::{Connection, stream_header, to_xml};
+use xmpp_wire::{Connection, Ending, StreamCondition, stream_header, to_xml};
 
 use crate::world::*;
-
-async fn failure(login: Login) -> ConnectError {
-    soon(xep0332::connect(login)).await.err().expect("the login should fail")
-}
 
 #[tokio::test]
 async fn wrong_credentials_are_reported_and_lock_nobody_out() {
@@ -24,7 +20,7 @@ async fn wrong_credentials_are_reported_and_lock_nobody_out() {
         world.component_login(DOMAIN, SECRET),
     ];
     for error in futures::future::join_all(wrong.map(failure)).await {
-        assert!(matches!(error, ConnectError::Credentials), "{error}");
+        assert!(matches!(error, ConnectError::Credentials) && !error.is_transient(), "{error}");
     }
     world.client("home@hub.localhost").await;
     world.client("home=a,b@hub.localhost").await;
@@ -32,16 +28,41 @@ async fn wrong_credentials_are_reported_and_lock_nobody_out() {
 }
 
 #[tokio::test]
-async fn other_failures_name_their_cause() {
+async fn other_failures_name_their_cause_and_whether_it_may_pass() {
+    let check = async |login, cause, is_transient| {
+        let error = failure(login).await;
+        assert_has(&error.to_string(), cause);
+        assert_eq!(error.is_transient(), is_transient, "{error}");
+    };
     let mut world = World::new().await;
-    assert_has(&failure(world.client_login("home@other.invalid", PASSWORD)).await.to_string(), "host-unknown");
-    assert_has(&failure(world.component_login(SERVICE, SECRET)).await.to_string(), "connected already");
+    check(world.client_login("home@other.invalid", PASSWORD), "host-unknown", false).await;
+    check(world.component_login(SERVICE, SECRET), "connected already", true).await;
     world.tls = certificate(DOMAIN).1;
-    assert!(matches!(failure(world.client_login("home@hub.localhost", PASSWORD)).await, ConnectError::Tls(_)));
+    check(world.client_login("home@hub.localhost", PASSWORD), "certificate", false).await;
     world.components = world.clients;
-    assert_has(&failure(world.component_login(SERVICE, SECRET)).await.to_string(), "their own port");
+    check(world.component_login(SERVICE, SECRET), "their own port", false).await;
     world.listeners.shutdown().await;
-    assert!(matches!(failure(world.component_login(SERVICE, SECRET)).await, ConnectError::Unreachable { .. }));
+    check(world.component_login(SERVICE, SECRET), "cannot reach", true).await;
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    (world.clients, world.components) = (listener.local_addr().unwrap(), listener.local_addr().unwrap());
+    let header = stream_header(ns::JABBER_CLIENT, &[("id", "1"), ("version", "1.0")]);
+    let going_down = header.clone() + &Ending::Violation(StreamCondition::SystemShutdown, "good night").farewell();
+    for (answer, cause, is_transient) in [
+        ("", "for now", true),
+        (&header, "for now", true),
+        (&going_down, "system-shutdown", true),
+        ("HTTP/1.1 400 Bad Request", "text outside a stanza", false),
+    ] {
+        for login in [world.client_login("home@hub.localhost", PASSWORD), world.component_login(SERVICE, SECRET)] {
+            let server = async {
+                let mut raw = Raw(Connection::new(listener.accept().await.unwrap().0));
+                raw.0.read_header().await.unwrap();
+                raw.send(answer).await;
+            };
+            tokio::join!(check(login, cause, is_transient), server);
+        }
+    }
 }
 
 #[tokio::test]

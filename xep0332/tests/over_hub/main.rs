@@ -2,6 +2,7 @@
 
 mod exchange;
 mod flow;
+mod limits;
 mod logins;
 mod routing;
 mod strangers;

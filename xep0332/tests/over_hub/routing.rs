@@ -112,7 +112,7 @@ async fn a_service_survives_what_a_laxer_server_relays() {
     raw.sync().await;
 
     skip_seconds(31).await;
-    assert_has(&raw.read().await, ns::PING);
+    assert_has(&raw.read_any().await, ns::PING);
     skip_seconds(61).await;
     assert_has(&raw.read().await, "<connection-timeout");
 }
@@ -157,7 +157,7 @@ async fn a_silent_connection_is_pinged_and_then_dropped() {
     let world = World::new().await;
     let mut raw = world.raw("silent").await;
     skip_seconds(61).await;
-    assert_has(&raw.read().await, ns::PING);
+    assert_has(&raw.read_any().await, ns::PING);
     skip_seconds(61).await;
     assert_has(&raw.read().await, "<connection-timeout");
 }

@@ -21,8 +21,8 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
-use xep0332::{BareJid, Body, Client, Incoming, Jid, Login, Sender};
-use xmpp_hub::{Authenticator, Hub, ScramKeys};
+use xep0332::{BareJid, Body, Client, ConnectError, Incoming, Jid, Login, Sender};
+use xmpp_hub::{Authenticator, Hub, Limits, ScramKeys};
 use xmpp_parsers::bind::BindQuery;
 use xmpp_parsers::component::Handshake;
 use xmpp_parsers::sasl::Auth;
@@ -98,8 +98,12 @@ pub struct World {
 impl World {
     /// A hub with [`router`] at [`SERVICE`].
     pub async fn new() -> Self {
+        Self::with_limits(Limits::default()).await
+    }
+
+    pub async fn with_limits(limits: Limits) -> Self {
         let (server_tls, tls) = certificate(DOMAIN);
-        let hub = Hub::new(DOMAIN.parse().unwrap(), server_tls, Arc::new(Accounts));
+        let hub = Hub::new(DOMAIN.parse().unwrap(), server_tls, Arc::new(Accounts)).with_limits(limits);
         let any_port = "127.0.0.1:0".parse().unwrap();
         let (listeners, services) = (JoinSet::new(), JoinSet::new());
         let mut world = Self { clients: any_port, components: any_port, tls, hub, listeners, services };
@@ -160,15 +164,27 @@ impl World {
         raw
     }
 
-    /// A client that writes and reads XML as it stands.
-    pub async fn raw_client(&self, name: &str, resource: &str) -> Raw {
+    /// A client's connection that has been challenged, and the right response.
+    pub async fn challenged(&self, name: &str) -> (Raw, String) {
         let mut raw = self.secured().await;
         let mut scram = Scram::<Sha256>::new(name, PASSWORD, ChannelBinding::Unsupported).unwrap();
         let auth = Auth { mechanism: scram.name().parse().unwrap(), data: scram.initial() };
         let data = scram.response(sasl_text(&raw.ask(&to_xml(auth)).await).as_bytes()).unwrap();
-        assert_has(&raw.ask(&to_xml(xmpp_parsers::sasl::Response { data })).await, "<success");
+        (raw, to_xml(xmpp_parsers::sasl::Response { data }))
+    }
+
+    /// A client's connection that has yet to bind a resource.
+    pub async fn authenticated(&self, name: &str) -> Raw {
+        let (mut raw, response) = self.challenged(name).await;
+        assert_has(&raw.ask(&response).await, "<success");
         raw.open(ns::JABBER_CLIENT, DOMAIN).await;
         raw.read().await;
+        raw
+    }
+
+    /// A client that writes and reads XML as it stands.
+    pub async fn raw_client(&self, name: &str, resource: &str) -> Raw {
+        let mut raw = self.authenticated(name).await;
         let bind = to_xml(BindQuery::new(Some(resource.to_owned())));
         assert_has(&raw.ask(&format!("<iq type='set' id='1'>{bind}</iq>")).await, "</jid>");
         raw
@@ -205,7 +221,17 @@ impl Raw {
         self.0.send(xml).await.unwrap();
     }
 
+    /// The next element, other than a ping from the hub.
     pub async fn read(&mut self) -> String {
+        loop {
+            let xml = self.read_any().await;
+            if !xml.contains("id='keep-alive'") {
+                return xml;
+            }
+        }
+    }
+
+    pub async fn read_any(&mut self) -> String {
         String::from_utf8(soon(self.0.read_element()).await.unwrap().into()).unwrap()
     }
 
@@ -230,6 +256,10 @@ impl Raw {
 /// Turns a hang into a failure.
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(100), future).await.expect("it should have happened by now")
+}
+
+pub async fn failure(login: Login) -> ConnectError {
+    soon(xep0332::connect(login)).await.err().expect("the login should fail")
 }
 
 pub fn attribute(xml: &str, name: &str) -> String {

@@ -1,0 +1,103 @@
+//! The connections that have yet to log in. Anybody can make these, so their number is bounded.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use xmpp_wire::lock;
+
+/// An honest login is over by then. Until then it keeps its seat against its equals, so that a rush makes progress.
+const GRACE: Duration = Duration::from_secs(5);
+
+struct Guest {
+    network: IpAddr,
+    since: Instant,
+    evicted: CancellationToken,
+}
+
+#[derive(Default)]
+struct Seats {
+    /// In the order of arrival.
+    guests: BTreeMap<u64, Guest>,
+    held: HashMap<IpAddr, usize>,
+    arrivals: u64,
+}
+
+impl Seats {
+    fn vacate(&mut self, number: u64) -> Option<Guest> {
+        let guest = self.guests.remove(&number)?;
+        let held = self.held.get_mut(&guest.network)?;
+        *held -= 1;
+        if *held == 0 {
+            self.held.remove(&guest.network);
+        }
+        Some(guest)
+    }
+
+    /// Who makes room for a newcomer: the oldest guest of the network that holds the most seats.
+    fn to_evict(&self, newcomer: IpAddr) -> Option<u64> {
+        let held = |network| self.held.get(&network).copied().unwrap_or(0);
+        let (&number, guest) = self.guests.iter().min_by_key(|(_, guest)| Reverse(held(guest.network)))?;
+        (held(guest.network) > held(newcomer) + 1 || guest.since.elapsed() > GRACE).then_some(number)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Lobby(Arc<Mutex<Seats>>);
+
+/// A place in the lobby, given up when dropped.
+pub(crate) struct Seat {
+    seats: Arc<Mutex<Seats>>,
+    number: u64,
+    pub evicted: CancellationToken,
+}
+
+impl Lobby {
+    pub fn enter(&self, peer: IpAddr, capacity: usize) -> Option<Seat> {
+        let network = match peer.to_canonical() {
+            // One subscriber has a whole /64.
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        };
+        let mut seats = lock(&self.0);
+        if seats.guests.len() >= capacity {
+            let number = seats.to_evict(network)?;
+            seats.vacate(number)?.evicted.cancel();
+        }
+        let (number, evicted) = (seats.arrivals, CancellationToken::new());
+        seats.arrivals += 1;
+        seats.guests.insert(number, Guest { network, since: Instant::now(), evicted: evicted.clone() });
+        *seats.held.entry(network).or_default() += 1;
+        Some(Seat { seats: self.0.clone(), number, evicted })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        lock(&self.seats).vacate(self.number);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_network_that_fills_the_lobby_makes_room_for_others() {
+        let lobby = Lobby::default();
+        let enter = |address: &str| lobby.enter(address.parse().unwrap(), 3);
+        let modest = enter("192.0.2.1").unwrap();
+        let greedy = [enter("2001:db8::1").unwrap(), enter("2001:db8::2").unwrap()];
+        assert!(enter("2001:db8::3").is_none());
+
+        let newcomer = enter("192.0.2.2").unwrap();
+        assert_eq!([&modest, &greedy[0], &greedy[1]].map(|seat| seat.evicted.is_cancelled()), [false, true, false]);
+        assert!(enter("192.0.2.3").is_none());
+        drop(newcomer);
+        assert!(enter("192.0.2.3").is_some());
+    }
+}
