@@ -1,47 +1,46 @@
-//! The schema of vme's services, and a database that has it.
+//! The schema of vme's services, and a database that has it, in SQLite or PostgreSQL.
+//!
+//! A query is written once, in the SQL that both share. Text sorts by its bytes and may hold NUL on both. What is left
+//! to mind: `CAST` a `SUM` of integers to `BIGINT`, say where NULLs sort, and keep an index's key under 2,000 bytes.
 
+mod connection;
+mod error;
+mod health;
+mod postgres;
 mod query;
+mod readers;
+mod schema;
+mod sqlite;
+mod storage;
+mod value;
 mod writer;
 
-use std::path::Path;
+use std::sync::Arc;
 
-use sqlx::{AnyConnection, AnyPool, Connection, Executor, any::AnyPoolOptions};
-use tokio::sync::mpsc;
-
-pub use query::{Read, Value};
-pub use sqlx::{AssertSqlSafe, Error, Row, any::AnyRow};
+pub use error::{Error, Result};
+pub use query::Read;
+pub use sqlx::AssertSqlSafe;
+pub use storage::Storage;
+pub use value::{AnyRow, FromValue, Row, Value};
 pub use writer::Transaction;
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-/// `synchronous = FULL` is what makes a commit survive a power cut.
-const SQLITE_SETTINGS: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
-const READERS: u32 = 4;
 
 /// One service's database: many readers and one writer.
 #[derive(Clone)]
 pub struct Database {
-    readers: AnyPool,
-    writer: mpsc::UnboundedSender<writer::Turn>,
+    readers: Arc<readers::Readers>,
+    writer: writer::Queue,
+    health: health::Health,
 }
 
 impl Database {
-    /// Opens or makes an SQLite file, and brings its schema up to date.
-    pub async fn open(file: &Path) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let path =
-            percent_encoding::percent_encode(file.as_os_str().as_encoded_bytes(), percent_encoding::NON_ALPHANUMERIC);
-        let url = format!("sqlite:{path}?mode=rwc");
-        let mut connection = AnyConnection::connect(&url).await?;
-        connection.execute(SQLITE_SETTINGS).await?;
-        sqlx::migrate!("./sql").run_direct(None, &mut connection, false).await?;
-        let readers = AnyPoolOptions::new().max_connections(READERS).test_before_acquire(false).connect_lazy(&url)?;
-        Ok(Self { readers, writer: writer::start(connection) })
-    }
-
     /// Waits for the turn to write. Nobody else writes meanwhile, so do nothing slow before committing.
     pub async fn write(&self) -> Result<Transaction> {
-        writer::turn(&self.writer).await
+        self.health.check_connected()?;
+        self.writer.turn().await
+    }
+
+    /// Why the database cannot be used now. This reads only memory, and clears by itself once the cause has gone.
+    pub fn failure(&self) -> Option<String> {
+        self.health.failure().map(|error| error.to_string())
     }
 }

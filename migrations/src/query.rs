@@ -1,56 +1,9 @@
 //! Running SQL, with one set of values or with many.
 
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{
-    Any, AssertSqlSafe, Error, Row, SqlSafeStr,
-    any::{AnyArguments, AnyRow},
-    query::Query,
-};
+use sqlx::SqlSafeStr;
 
-use crate::{Database, Result, Transaction};
-
-/// Each statement costs a trip to the database's thread, so rows go together. Few sizes keep few statements prepared.
-const ROWS_PER_STATEMENT: [usize; 3] = [64, 8, 1];
-
-/// A parameter of a query.
-#[derive(Debug, Clone, derive_more::From)]
-pub enum Value {
-    #[from(i64, Option<i64>)]
-    Integer(Option<i64>),
-    #[from(f64, Option<f64>)]
-    Real(Option<f64>),
-    #[from(String, Option<String>)]
-    Text(Option<String>),
-    #[from]
-    Bytes(Vec<u8>),
-}
-
-impl From<&str> for Value {
-    fn from(text: &str) -> Self {
-        text.to_owned().into()
-    }
-}
-
-impl From<bool> for Value {
-    fn from(flag: bool) -> Self {
-        i64::from(flag).into()
-    }
-}
-
-impl Value {
-    pub fn json(value: &impl Serialize) -> Result<Self> {
-        Ok(serde_json::to_string(value).map_err(|error| Error::Encode(error.into()))?.into())
-    }
-}
-
-fn bound(sql: impl SqlSafeStr, values: impl IntoIterator<Item = Value>) -> Query<'static, Any, AnyArguments> {
-    values.into_iter().fold(sqlx::query(sql), |query, value| match value {
-        Value::Integer(integer) => query.bind(integer),
-        Value::Real(real) => query.bind(real),
-        Value::Text(text) => query.bind(text),
-        Value::Bytes(bytes) => query.bind(bytes),
-    })
-}
+use crate::{AnyRow, Database, Result, Row, Transaction, Value, connection::Statement};
 
 /// Reads what is committed (`&Database`), or that and a transaction's own changes (`&mut Transaction`).
 pub trait Read: Sized + Send {
@@ -62,7 +15,7 @@ pub trait Read: Sized + Send {
         sql: &'static str,
         values: Vec<Value>,
     ) -> impl Future<Output = Result<Vec<T>>> + Send {
-        let decode = |row: &AnyRow| serde_json::from_str(row.try_get(0)?).map_err(|error| Error::Decode(error.into()));
+        let decode = |row: &AnyRow| Ok(serde_json::from_str(row.try_get(0)?)?);
         async move { self.rows(sql, values).await?.iter().map(decode).collect() }
     }
 
@@ -87,20 +40,20 @@ pub trait Read: Sized + Send {
 
 impl Read for &Database {
     async fn rows(self, sql: impl SqlSafeStr + Send, values: Vec<Value>) -> Result<Vec<AnyRow>> {
-        bound(sql, values).fetch_all(&self.readers).await
+        self.readers.rows(Statement::new(sql, values)).await
     }
 }
 
 impl Read for &mut Transaction {
     async fn rows(self, sql: impl SqlSafeStr + Send, values: Vec<Value>) -> Result<Vec<AnyRow>> {
-        bound(sql, values).fetch_all(self.connection()).await
+        Ok(self.run(Statement::new(sql, values)).await?.rows)
     }
 }
 
 impl Transaction {
     /// Returns how many rows changed.
     pub async fn execute(&mut self, sql: &'static str, values: Vec<Value>) -> Result<u64> {
-        Ok(bound(sql, values).execute(self.connection()).await?.rows_affected())
+        Ok(self.run(Statement::new(sql, values)).await?.changed)
     }
 
     /// Runs `sql` with `{rows}` standing for a `VALUES` list, as often as it takes to cover all rows.
@@ -109,26 +62,17 @@ impl Transaction {
         sql: &str,
         rows: Vec<[Value; COLUMNS]>,
     ) -> Result<Vec<AnyRow>> {
-        let mut rows = rows.into_iter();
-        let mut results = Vec::new();
-        for size in ROWS_PER_STATEMENT {
-            if rows.len() < size {
-                continue;
-            }
-            let statement = AssertSqlSafe(sql.replace("{rows}", &placeholders(size, COLUMNS))).into_sql_str();
-            while rows.len() >= size {
-                let query = bound(statement.clone(), rows.by_ref().take(size).flatten());
-                results.extend(query.fetch_all(self.connection()).await?);
-            }
+        if rows.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(results)
+        Ok(self.run(Statement::Bulk { sql: sql.into(), columns: COLUMNS, values: rows.into_flattened() }).await?.rows)
     }
 
     /// Adds to a counter, and returns its new value.
     pub async fn count(&mut self, name: &str, step: i64) -> Result<i64> {
         let sql = "INSERT INTO counters VALUES ($1, $2)
                    ON CONFLICT (name) DO UPDATE SET value = counters.value + excluded.value RETURNING value";
-        self.integer(sql, vec![name.into(), step.into()]).await?.ok_or(Error::RowNotFound)
+        Ok(self.integer(sql, vec![name.into(), step.into()]).await?.unwrap_or(step))
     }
 
     /// Lifts a counter to `value`, unless it is there already.
@@ -147,10 +91,4 @@ impl Transaction {
         let sql = "DELETE FROM documents WHERE kind = $1 AND name = $2";
         self.execute(sql, vec![kind.into(), name.into()]).await.map(drop)
     }
-}
-
-/// `VALUES (?, ?), (?, ?)`. They have no numbers, since SQLite takes quadratic time to look those up.
-fn placeholders(rows: usize, columns: usize) -> String {
-    let row = format!("({})", vec!["?"; columns].join(", "));
-    format!("VALUES {}", vec![row; rows].join(", "))
 }

@@ -1,102 +1,210 @@
 //! Group commit: writers take turns on one connection and share one flush to disk.
+//!
+//! The connection stays with one task, so a writer that goes away in the middle of a statement harms no other.
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use sqlx::{AnyConnection, Error, Executor};
-use tokio::sync::{mpsc, oneshot};
+use rand::distr::{Alphanumeric, SampleString};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{MissedTickBehavior, interval},
+};
 
-use crate::Result;
+use crate::{
+    Error, Result, Value,
+    connection::{Connection, Output, Statement},
+    error::Kind,
+    health::Health,
+    storage::Claim,
+};
 
 /// Bounds how long the first writer of a group waits for those behind it.
 const MOST_IN_A_GROUP: usize = 256;
+const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
+/// A disk has room again once it takes this much.
+const TRIAL_BYTES: usize = 256 * 1024;
 
-pub(crate) type Turn = oneshot::Sender<Result<Transaction>>;
-type Committed = oneshot::Sender<Result<()>>;
+type Reply<T> = oneshot::Sender<Result<T>>;
 
-/// A turn at writing. Dropping it undoes its changes and nobody else's.
-pub struct Transaction(Option<Loan>);
+enum Request {
+    Run(Statement, Reply<Output>),
+    Commit(Reply<()>),
+}
 
-struct Loan {
-    connection: AnyConnection,
-    give_back: oneshot::Sender<(AnyConnection, Option<Committed>)>,
+async fn ask<M, T>(channel: &mpsc::UnboundedSender<M>, message: impl FnOnce(Reply<T>) -> M) -> Result<T> {
+    let (reply, answer) = oneshot::channel();
+    let _ = channel.send(message(reply));
+    answer.await.map_err(|_| Error::new(Kind::Lost, "the database is closed"))?
+}
+
+/// A turn at writing. Dropping it undoes its changes and nobody else's. So does a statement that fails.
+pub struct Transaction {
+    requests: mpsc::UnboundedSender<Request>,
+    failure: Option<Error>,
 }
 
 impl Transaction {
-    /// Returns once the changes are on disk.
-    pub async fn commit(mut self) -> Result<()> {
-        let (committed, outcome) = oneshot::channel();
-        self.give_back(Some(committed));
-        outcome.await.map_err(|_| Error::WorkerCrashed)?
+    /// Returns once the changes are on disk. After an error they may be there nonetheless, but only all together.
+    pub async fn commit(self) -> Result<()> {
+        self.failure.map_or(Ok(()), Err)?;
+        ask(&self.requests, Request::Commit).await
     }
 
-    pub(crate) fn connection(&mut self) -> &mut AnyConnection {
-        &mut self.0.as_mut().expect("only commit and drop give the connection back").connection
-    }
-
-    fn give_back(&mut self, committed: Option<Committed>) {
-        if let Some(loan) = self.0.take() {
-            let _ = loan.give_back.send((loan.connection, committed));
-        }
+    pub(crate) async fn run(&mut self, statement: Statement) -> Result<Output> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let output = ask(&self.requests, |reply| Request::Run(statement, reply)).await;
+        output.inspect_err(|error| self.failure = Some(error.clone()))
     }
 }
 
-impl Drop for Transaction {
-    fn drop(&mut self) {
-        self.give_back(None);
+#[derive(Clone)]
+pub(crate) struct Queue(mpsc::UnboundedSender<Reply<Transaction>>);
+
+impl Queue {
+    pub async fn turn(&self) -> Result<Transaction> {
+        ask(&self.0, |turn| turn).await
     }
 }
 
-pub(crate) async fn turn(writer: &mpsc::UnboundedSender<Turn>) -> Result<Transaction> {
-    let (turn, granted) = oneshot::channel();
-    writer.send(turn).map_err(|_| Error::WorkerCrashed)?;
-    granted.await.map_err(|_| Error::WorkerCrashed)?
+pub(crate) fn start(claim: Claim, connection: Connection, health: Health) -> Queue {
+    let (queue, turns) = mpsc::unbounded_channel();
+    tokio::spawn(Writer { turns, health }.work(claim, connection));
+    Queue(queue)
 }
 
-pub(crate) fn start(connection: AnyConnection) -> mpsc::UnboundedSender<Turn> {
-    let (sender, turns) = mpsc::unbounded_channel();
-    tokio::spawn(write_groups(connection, turns));
-    sender
+struct Writer {
+    turns: mpsc::UnboundedReceiver<Reply<Transaction>>,
+    health: Health,
 }
 
-async fn write_groups(mut connection: AnyConnection, mut turns: mpsc::UnboundedReceiver<Turn>) -> Option<()> {
-    loop {
-        let mut next = Some(turns.recv().await?);
-        let mut group = Vec::new();
-        let mut health = connection.execute("BEGIN").await.map(drop);
-        for served in 1.. {
-            let Some(turn) = next.take_if(|_| health.is_ok()) else { break };
-            let (give_back, returned) = oneshot::channel();
-            // If the writer has stopped waiting, the dropped transaction comes straight back.
-            drop(turn.send(Ok(Transaction(Some(Loan { connection, give_back })))));
-            let committed;
-            (connection, committed) = returned.await.ok()?;
-            // A savepoint copies each page that is changed, so a writer has one only if it has others to protect.
-            let end_of_turn = match (group.is_empty(), committed.is_some()) {
-                (true, true) => "SAVEPOINT turn",
-                (true, false) => "ROLLBACK; BEGIN",
-                (false, true) => "RELEASE turn; SAVEPOINT turn",
-                (false, false) => "ROLLBACK TO turn",
+impl Writer {
+    /// Ends when the database is dropped.
+    async fn work(mut self, mut claim: Claim, mut connection: Connection) -> Option<()> {
+        let mut checks = interval(BETWEEN_CHECKS);
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let outcome = tokio::select! {
+                turn = self.turns.recv() => self.write_group(&mut connection, turn?).await,
+                _ = checks.tick() => self.check(&mut connection).await,
             };
-            group.extend(committed);
-            health = connection.execute(end_of_turn).await.map(drop);
-            if health.is_ok() && served < MOST_IN_A_GROUP {
-                next = turns.try_recv().ok();
+            let Err(error) = outcome else { continue };
+            if error.kind != Kind::Refused {
+                self.health.fail(error.clone());
+            }
+            if error.kind == Kind::Lost {
+                drop(connection);
+                connection = self.reconnect(&mut claim, error).await?;
             }
         }
-        if health.is_ok() {
-            health = connection.execute("COMMIT").await.map(drop);
+    }
+
+    /// Serves `first` and those who queue meanwhile.
+    async fn write_group(&mut self, connection: &mut Connection, first: Reply<Transaction>) -> Result<()> {
+        let mut group = Vec::new();
+        let mut outcome = serve(connection, first, &mut group).await;
+        for _ in 1..MOST_IN_A_GROUP {
+            let Some(turn) = outcome.is_ok().then(|| self.turns.try_recv().ok()).flatten() else { break };
+            outcome = serve(connection, turn, &mut group).await;
         }
-        let health = health.map_err(Arc::new);
-        if health.is_err() {
-            // This fails, harmlessly, where the database has rolled back by itself.
-            let _ = connection.execute("ROLLBACK").await;
+        if outcome.is_ok() && !group.is_empty() {
+            outcome = connection.script("COMMIT").await.map_err(|error| match error.kind {
+                Kind::Lost => error.after("the change may or may not be stored"),
+                _ => error,
+            });
         }
-        let outcome = || health.clone().map_err(|error| Error::AnyDriverError(Box::new(error)));
         for committed in group {
-            let _ = committed.send(outcome());
+            let _ = committed.send(outcome.clone());
         }
-        if let (Some(unserved), Err(error)) = (next, outcome()) {
-            let _ = unserved.send(Err(error));
+        if outcome.as_ref().is_err_and(|error| error.kind != Kind::Lost) {
+            // This is refused, harmlessly, where the database has rolled back by itself.
+            connection
+                .script("ROLLBACK")
+                .await
+                .or_else(|error| (error.kind != Kind::Lost).then_some(()).ok_or(error))?;
+        }
+        outcome
+    }
+
+    /// Notices a dead connection, or a disk that has room again, also while nobody writes.
+    async fn check(&self, connection: &mut Connection) -> Result<()> {
+        if self.health.failure().is_none() {
+            return if matches!(connection, Connection::Postgres(_)) {
+                connection.script("SELECT 1").await
+            } else {
+                Ok(())
+            };
+        }
+        // Random, since PostgreSQL compresses what it can.
+        let filling = Value::from(Alphanumeric.sample_string(&mut rand::rng(), TRIAL_BYTES));
+        let fill = "INSERT INTO documents VALUES ('trial', '', $1) ON CONFLICT (kind, name) DO UPDATE SET body = $1";
+        connection.rows(fill, vec![filling]).await?;
+        connection.script("DELETE FROM documents WHERE kind = 'trial'").await?;
+        self.health.recover();
+        Ok(())
+    }
+
+    /// Turns writers away until there is a connection that holds the lock.
+    async fn reconnect(&mut self, claim: &mut Claim, error: Error) -> Option<Connection> {
+        let health = &self.health;
+        let renew = async {
+            loop {
+                match claim.renew().await {
+                    Ok(connection) => break connection,
+                    Err(error) => health.fail(Error::new(Kind::Lost, format!("cannot open {}: {error}", claim.place))),
+                }
+                tokio::time::sleep(BETWEEN_CHECKS / 2).await;
+            }
+        };
+        let refuse = async {
+            while let Some(turn) = self.turns.recv().await {
+                let _ = turn.send(Err(error.clone()));
+            }
+        };
+        let mut connection = tokio::select! {
+            biased;
+            () = refuse => return None,
+            connection = renew => connection,
+        };
+        // What is wrong now may be no more than a full disk, which leaves reading possible.
+        if let Err(error) = self.check(&mut connection).await {
+            self.health.fail(Error::new(Kind::Disk, error));
+        }
+        Some(connection)
+    }
+}
+
+/// One writer's turn. `group` holds those whose changes wait for the commit. An error is the whole group's.
+async fn serve(connection: &mut Connection, turn: Reply<Transaction>, group: &mut Vec<Reply<()>>) -> Result<()> {
+    // A savepoint copies each page that is changed, so a writer has one only if it has others to protect.
+    let (begin, undo) = match group.len() {
+        0 => ("BEGIN", "ROLLBACK"),
+        1 => ("SAVEPOINT turn", "ROLLBACK TO turn"),
+        _ => ("RELEASE turn; SAVEPOINT turn", "ROLLBACK TO turn"),
+    };
+    if let Err(error) = connection.script(begin).await {
+        let _ = turn.send(Err(error.clone()));
+        return Err(error);
+    }
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    // If the writer has stopped waiting, this drops the transaction.
+    drop(turn.send(Ok(Transaction { requests: sender, failure: None })));
+    while let Some(request) = requests.recv().await {
+        match request {
+            Request::Commit(committed) => {
+                group.push(committed);
+                return Ok(());
+            }
+            Request::Run(statement, reply) => {
+                let output = connection.run(statement).await;
+                let failure = output.as_ref().err().cloned();
+                let _ = reply.send(output);
+                match failure {
+                    Some(error) if error.kind != Kind::Refused => return Err(error),
+                    Some(_) => break,
+                    None => {}
+                }
+            }
         }
     }
+    connection.script(undo).await
 }

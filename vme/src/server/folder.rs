@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use vme_core_services::Authority;
-use vme_migrations::Database;
 use xep0332::BareJid;
 
 use crate::files::{make_private_folder, read, read_toml, write_private};
@@ -18,7 +17,7 @@ pub const CA: &str = "ca.pem";
 pub const OPERATOR_TOKEN: &str = "operator.token";
 const ADDRESSES: &str = "server.toml";
 const AUTHORITY: &str = "authority.toml";
-const DATABASES: &str = "db";
+pub const DATABASES: &str = "db";
 const LOCK: &str = "lock";
 const SHORTEST_TOKEN: usize = 32;
 
@@ -45,12 +44,6 @@ impl Folder {
             Err(TryLockError::WouldBlock) => bail!("another vme server is using the data folder {}", path.display()),
             Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {}", path.display())),
         }
-    }
-
-    pub async fn database(&self, service: &str) -> Result<Database> {
-        let file = self.path.join(DATABASES).join(format!("{service}.sqlite"));
-        // The library's message already holds its cause.
-        Database::open(&file).await.map_err(|error| anyhow::anyhow!("cannot open {}: {error}", file.display()))
     }
 
     pub fn authority(&self) -> Result<Authority> {

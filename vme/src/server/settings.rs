@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use flexoffer::Time;
 use serde::Deserialize;
+use vme_migrations::Storage;
 use xep0332::BareJid;
 
 pub const DEFAULT_DATA: &str = "vme-data";
@@ -20,6 +21,9 @@ pub struct Choices {
     /// The folder that holds all that is stored [default: vme-data]
     #[arg(long, env = "VME_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
+    /// Keep the databases in PostgreSQL, at postgres://USER@HOST/NAME [default: SQLite in the data folder]
+    #[arg(long, env = "VME_DATABASE", hide_env_values = true, value_name = "URL")]
+    pub database: Option<String>,
     /// Where to serve plain HTTP, which must be on loopback [default: 127.0.0.1:8080]
     #[arg(long, env = "VME_HTTP", value_name = "ADDR")]
     pub http: Option<SocketAddr>,
@@ -37,6 +41,7 @@ pub struct Choices {
 
 pub struct Settings {
     pub data: PathBuf,
+    pub storage: Storage,
     pub http: SocketAddr,
     pub xmpp: SocketAddr,
     domain: Option<BareJid>,
@@ -45,8 +50,10 @@ pub struct Settings {
 
 impl Choices {
     pub fn over(self, file: Self) -> Result<Settings> {
+        let data = self.data.or(file.data).unwrap_or(DEFAULT_DATA.into());
         let settings = Settings {
-            data: self.data.or(file.data).unwrap_or(DEFAULT_DATA.into()),
+            storage: Storage::new(&data.join(super::folder::DATABASES), self.database.or(file.database).as_deref())?,
+            data,
             http: self.http.or(file.http).unwrap_or((Ipv4Addr::LOCALHOST, 8080).into()),
             xmpp: self.xmpp.or(file.xmpp).unwrap_or((Ipv4Addr::LOCALHOST, 5222).into()),
             domain: self.domain.or(file.domain),

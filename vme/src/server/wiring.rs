@@ -58,7 +58,7 @@ impl Server {
             xmpp: clients.local_addr()?,
         };
         let [core, market, aggregator, agent] =
-            ["core", "market", "aggregator", "agent"].map(|name| folder.database(name));
+            ["core", "market", "aggregator", "agent"].map(|name| settings.storage.open(name));
         let (core, market, aggregator, agent) = tokio::try_join!(core, market, aggregator, agent)?;
 
         let (directory, jobs, authority) =

@@ -70,6 +70,14 @@ pub fn assert_fails(output: Output, status: i32, words: &str) {
     assert!(error.contains(words), "{error}");
 }
 
+/// The URL of a new, empty PostgreSQL database, if VME_TEST_POSTGRES names a server. `.ci/with-postgres` sets that.
+pub fn fresh_database() -> Option<String> {
+    let server = std::env::var("VME_TEST_POSTGRES").ok()?;
+    let name = format!("test_{}", rand::random::<u64>());
+    stdout_of(Command::new("psql").args([&server, "--command", &format!("CREATE DATABASE {name}")]));
+    Some(format!("{server}{}dbname={name}", if server.contains('?') { '&' } else { '?' }))
+}
+
 /// A process that ends with the test, also one that fails.
 pub struct Process(Child);
 
@@ -100,6 +108,8 @@ impl Drop for Process {
 pub struct Server {
     process: Option<Process>,
     pub folder: TempDir,
+    /// None for SQLite.
+    pub database: Option<String>,
     pub http: String,
     pub xmpp: String,
 }
@@ -111,8 +121,13 @@ impl Server {
 
     pub fn start_with(flags: &[&str]) -> Self {
         let _ = tls::provider().install_default();
-        let mut server =
-            Self { process: None, folder: TempDir::new().unwrap(), http: String::new(), xmpp: String::new() };
+        let mut server = Self {
+            process: None,
+            folder: TempDir::new().unwrap(),
+            database: fresh_database(),
+            http: String::new(),
+            xmpp: String::new(),
+        };
         server.launch(flags);
         server
     }
@@ -129,6 +144,7 @@ impl Server {
 
     fn launch(&mut self, flags: &[&str]) {
         let mut serve = self.command(&["serve", "--http", "127.0.0.1:0", "--xmpp", "127.0.0.1:0"]);
+        serve.envs(self.database.iter().map(|url| ("VME_DATABASE", url)));
         self.process = Some(Process::until_it_prints(serve.args(flags), "token"));
         let addresses = read_toml(&self.path("vme-data/server.toml"));
         [self.http, self.xmpp] = ["http", "xmpp"].map(|key| addresses[key].as_str().unwrap().to_owned());

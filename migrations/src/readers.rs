@@ -1,0 +1,48 @@
+//! The connections that read.
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::{
+    AnyRow, Error, Result,
+    connection::{Connection, Statement},
+    error::Kind,
+    health::Health,
+    storage::Place,
+};
+
+const READERS: usize = 4;
+
+pub(crate) struct Readers {
+    place: Place,
+    health: Health,
+    seats: Semaphore,
+    /// Each with how often the database had been lost when it was made.
+    idle: Mutex<Vec<(Connection, u64)>>,
+}
+
+impl Readers {
+    pub fn new(place: Place, health: Health) -> Self {
+        Self { place, health, seats: Semaphore::new(READERS), idle: Mutex::default() }
+    }
+
+    /// A connection that is left in the middle of a statement is not used again.
+    pub async fn rows(&self, statement: Statement) -> Result<Vec<AnyRow>> {
+        self.health.check_connected()?;
+        let _seat = self.seats.acquire().await.map_err(Error::refused)?;
+        self.health.check_connected()?;
+        let losses = self.health.losses();
+        let idle = self.idle.lock().pop().filter(|(_, then)| *then == losses);
+        let mut connection = match idle {
+            Some((connection, _)) => connection,
+            None => Box::pin(self.place.connect()).await?,
+        };
+        let output = connection.run(statement).await;
+        match &output {
+            // Whatever has cut this connection has likely cut the others.
+            Err(error) if error.kind == Kind::Lost => self.idle.lock().clear(),
+            _ => self.idle.lock().push((connection, losses)),
+        }
+        Ok(output?.rows)
+    }
+}
