@@ -86,11 +86,13 @@ impl Error {
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
             Self::Cancelled | Self::Invalid(_) => StatusCode::BAD_GATEWAY,
             Self::Unsendable(_) => StatusCode::BAD_REQUEST,
-            Self::Stanza { condition, .. } => match condition.as_str() {
+            Self::Stanza { condition, text } => match condition.as_str() {
                 // Prosody says remote-server-timeout, at once, for a component that is offline.
                 "service-unavailable" | "recipient-unavailable" | "resource-constraint" | "remote-server-timeout" => {
                     StatusCode::SERVICE_UNAVAILABLE
                 }
+                // ejabberd's words for one that is offline. It has the same for a domain that it may not federate with.
+                "forbidden" if text == "Access denied by service policy" => StatusCode::SERVICE_UNAVAILABLE,
                 "bad-request" | "jid-malformed" => StatusCode::BAD_REQUEST,
                 "feature-not-implemented" => StatusCode::NOT_IMPLEMENTED,
                 _ => StatusCode::BAD_GATEWAY,

@@ -1,5 +1,6 @@
-//! This crate and the hub together, over loopback sockets.
+//! This crate with the hub, Prosody and ejabberd, over loopback sockets.
 
+mod engines;
 mod exchange;
 mod flow;
 mod limits;

@@ -138,12 +138,7 @@ async fn links_come_back_after_the_hub_restarts() {
         assert_has(&text, "link to the XMPP server is down");
     }
     world.listen().await;
-    soon(async {
-        while call(&home, SERVICE, "/who").await != (200, address.to_string()) {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    })
-    .await;
+    assert_eq!(call_until_up(&home, SERVICE, "/who").await, (200, address.to_string()));
 }
 
 #[tokio::test]

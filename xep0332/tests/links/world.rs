@@ -18,8 +18,8 @@ use sasl::common::scram::Sha256;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use xep0332::{BareJid, Body, Client, ConnectError, Incoming, Jid, Login, Sender};
 use xmpp_hub::{Authenticator, Hub, Limits, ScramKeys};
@@ -49,17 +49,24 @@ impl Authenticator for Accounts {
     }
 }
 
+#[allow(deprecated, reason = "ring is the back end that builds without CMake")]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
 pub fn certificate(domain: &str) -> (Arc<ServerConfig>, Arc<ClientConfig>) {
     let made = rcgen::generate_simple_self_signed([domain.to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    #[allow(deprecated, reason = "ring is the back end that builds without CMake")]
-    let provider = Arc::new(ring::default_provider());
-    let server = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap();
-    let client = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let server = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
     let server = server.with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
+    (server.unwrap().into(), trusting(made.cert.der().clone()))
+}
+
+pub fn trusting(authority: CertificateDer) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
-    roots.add(made.cert.der().clone()).unwrap();
-    (server.unwrap().into(), client.with_root_certificates(roots).with_no_client_auth().into())
+    roots.add(authority).unwrap();
+    let client = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+    client.with_root_certificates(roots).with_no_client_auth().into()
 }
 
 pub fn jid(address: &str) -> Jid {
@@ -145,10 +152,7 @@ impl World {
 
     /// A component that writes and reads XML as it stands.
     pub async fn raw(&self, name: &str) -> Raw {
-        let mut raw = Raw::connect(self.components).await;
-        let id = raw.open(ns::COMPONENT, &format!("{name}.{DOMAIN}")).await;
-        assert_eq!(raw.ask(&to_xml(Handshake::from_stream_id_and_password(id, SECRET))).await, "<handshake/>");
-        raw
+        Raw::component(self.components, &format!("{name}.{DOMAIN}"), SECRET).await
     }
 
     /// A client's connection, up to the offer of mechanisms.
@@ -205,6 +209,14 @@ impl Raw {
         Self::over(socket)
     }
 
+    pub async fn component(address: SocketAddr, domain: &str, secret: &str) -> Self {
+        let mut raw = Self::connect(address).await;
+        raw.send(&stream_header(ns::COMPONENT, &[("to", domain)])).await;
+        let id = raw.stream_id().await;
+        assert_eq!(raw.ask(&to_xml(Handshake::from_stream_id_and_password(id, secret))).await, "<handshake/>");
+        raw
+    }
+
     fn over(socket: impl Socket) -> Self {
         let mut connection = Connection::new(socket);
         connection.frames.decoder_mut().set_max_size(1 << 20);
@@ -214,6 +226,10 @@ impl Raw {
     /// Exchanges stream headers and returns the stream's id.
     pub async fn open(&mut self, namespace: &str, to: &str) -> String {
         self.send(&stream_header(namespace, &[("to", to), ("version", "1.0")])).await;
+        self.stream_id().await
+    }
+
+    async fn stream_id(&mut self) -> String {
         attribute(str::from_utf8(&self.0.read_header().await.unwrap()).unwrap(), "id")
     }
 
@@ -290,6 +306,19 @@ pub async fn outcome(response: Response<Body>) -> (u16, String) {
 
 pub async fn call(client: &Client, to: &str, path: &str) -> (u16, String) {
     outcome(client.send(&jid(to), get_request(path)).await).await
+}
+
+/// The first outcome of a call that is not 503.
+pub async fn call_until_up(client: &Client, to: &str, path: &str) -> (u16, String) {
+    soon(async {
+        loop {
+            match call(client, to, path).await {
+                (503, _) => tokio::time::sleep(Duration::from_millis(20)).await,
+                outcome => return outcome,
+            }
+        }
+    })
+    .await
 }
 
 /// Moves the runtime's clock on, and lets it run again so that sockets have time to answer.
