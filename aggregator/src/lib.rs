@@ -24,6 +24,7 @@ pub use summary::{Summaries, Summary};
 struct Aggregator {
     context: Context,
     database: Database,
+    intake: vme_offer_book::Intake,
     /// Held for a whole round.
     planning: Arc<tokio::sync::Mutex<()>>,
 }
@@ -36,7 +37,8 @@ impl FromRef<Aggregator> for Database {
 
 /// Also takes up the round and the deliveries that a stop left unfinished.
 pub async fn start(context: Context, database: Database) -> Result<Service> {
-    let aggregator = Aggregator { context: context.clone(), database, planning: Arc::default() };
+    let aggregator =
+        Aggregator { context: context.clone(), database, intake: Default::default(), planning: Arc::default() };
     aggregator.plan_by(context.now());
     aggregator.deliver_all().await?;
     Ok(Routes::new(&context)

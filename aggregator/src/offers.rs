@@ -6,9 +6,10 @@ use axum::{
     extract::{Path, State},
     http::StatusCode,
 };
-use flexoffer::{Grid, Parsed};
+use flexoffer::{Grid, Parsed, Time};
 use rayon::prelude::*;
-use vme_offer_book::{self as book, Receipt, Reply, Side, Submission};
+use vme_migrations::{Database, Transaction};
+use vme_offer_book::{self as book, Keeper, Receipt, Reply, Side, Submission};
 use vme_service::{Api, Caller, JsonBody, Problem, Result, Scope, compute, messages::OfferNews};
 
 use crate::Aggregator;
@@ -45,19 +46,29 @@ pub async fn hear_from_agent(
     aggregator.take(&agent, submissions).await
 }
 
+impl Keeper for Aggregator {
+    const SIDE: Side = Side::Aggregator;
+
+    fn database(&self) -> &Database {
+        &self.database
+    }
+
+    fn now(&self) -> Time {
+        self.context.now()
+    }
+
+    async fn commit_intake(&self, transaction: Transaction, receipt: &Receipt) -> Result<()> {
+        self.commit_changes(transaction, receipt.changes, receipt.earliest_deadline).await?;
+        receipt.owed_again.iter().for_each(|sender| self.deliver_to(sender.clone()));
+        Ok(())
+    }
+}
+
 impl Aggregator {
     async fn take(&self, caller: &Caller, mut submissions: Vec<Submission>) -> Result<Json<Reply>> {
         self.locate(&mut submissions).await?;
-        let (now, sender) = (self.context.now(), caller.address.as_ref());
-        let mut transaction = self.database.write().await?;
-        let Receipt { answers, changes, earliest_deadline, .. } =
-            book::submit(&mut transaction, Side::Aggregator, submissions, sender, now).await?;
-        self.commit_changes(transaction, changes, earliest_deadline).await?;
-        // A repeated offer has its schedule sent again.
-        if let Some(sender) = sender.filter(|_| changes < answers.len()) {
-            self.deliver_to(sender.clone());
-        }
-        Ok(Json(Reply { flex_offer: answers }))
+        submissions.iter_mut().for_each(|submission| submission.sender.clone_from(&caller.address));
+        self.intake.submit(self, submissions).await.map(Json)
     }
 
     /// Puts each offer at its owner's enrolled location, unless it names one within that.

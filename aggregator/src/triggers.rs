@@ -26,12 +26,13 @@ impl Aggregator {
         earliest_deadline: Option<Time>,
     ) -> Result<()> {
         let unplanned = transaction.count(CHANGES, changes as i64).await? - transaction.counter(PLANNED).await?;
-        transaction.commit().await?;
+        // A commit whose answer was lost may have happened, and the caller's next try would then change nothing.
+        let committed = transaction.commit().await;
         if changes > 0 {
             let gathered = self.context.now() + if unplanned >= MANY { GATHER_MANY } else { GATHER_FEW };
             self.plan_by(earliest_deadline.map_or(gathered, |deadline| gathered.min(deadline - LEAD)));
         }
-        Ok(())
+        Ok(committed?)
     }
 
     pub(crate) fn plan_by(&self, time: Time) {

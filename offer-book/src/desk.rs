@@ -2,9 +2,8 @@
 
 use flexoffer::{Answer, Offer, Parsed, State, Time};
 use vme_service::messages::Run;
-use xep0332::Jid;
 
-use crate::{Entry, Receipt, Side, Submission, entry::is_agent, limits, timing::deadline};
+use crate::{Entry, Receipt, Side, Submission, entry::is_agent, limits, quota::Quotas, timing::deadline};
 
 #[derive(Default)]
 pub struct Writes {
@@ -16,8 +15,8 @@ pub struct Writes {
 
 pub struct Desk<'a> {
     pub side: Side,
-    pub sender: Option<&'a Jid>,
     pub now: Time,
+    pub quotas: &'a mut Quotas,
     pub receipt: &'a mut Receipt,
     pub writes: Writes,
 }
@@ -26,16 +25,16 @@ pub struct Desk<'a> {
 type Verdict = Result<Option<String>, String>;
 
 impl Desk<'_> {
-    pub fn take(&mut self, number: i64, submission: Submission, old: Option<Entry>) {
+    pub fn take(&mut self, number: i64, id: &str, submission: &Submission, old: Option<Entry>) {
         // At an agent, a changed offer stays with its device and its aggregator.
         let heir_to = old.as_ref().filter(|_| self.side == Side::Agent);
         let entry = Entry {
             number,
-            id: submission.id().into(),
-            owner: submission.owner,
+            id: id.into(),
+            owner: submission.owner.clone(),
             location: String::new(),
-            device: submission.device.or_else(|| heir_to?.device.clone()),
-            terms: submission.terms,
+            device: submission.device.clone().or_else(|| heir_to?.device.clone()),
+            terms: submission.terms.clone(),
             state: if self.side == Side::Agent { State::Offered } else { State::Accepted },
             reason: None,
             schedule: None,
@@ -43,14 +42,14 @@ impl Desk<'_> {
             firm: false,
             power: None,
             due: None,
-            peer: self.sender.cloned().or_else(|| heir_to?.peer.clone()),
+            peer: submission.sender.clone().or_else(|| heir_to?.peer.clone()),
             unsent: i64::from(self.side == Side::Agent),
         };
         let (id, taken) = (entry.id.clone(), entry.state);
-        let allowed = old.as_ref().filter(|_| self.side == Side::Aggregator && !self.sent_by_agent());
-        let verdict = allowed.map_or(Ok(()), Entry::check_not_hosted).and_then(|()| match submission.parsed {
-            Parsed::Offer(offer) => self.enter(&offer, submission.run, entry, old),
-            Parsed::Rejected { reason, .. } => self.reject(entry, old, reason.0),
+        let allowed = old.as_ref().filter(|_| self.side == Side::Aggregator && !is_from_agent(submission));
+        let verdict = allowed.map_or(Ok(()), Entry::check_not_hosted).and_then(|()| match &submission.parsed {
+            Parsed::Offer(offer) => self.enter(submission, offer, entry, old),
+            Parsed::Rejected { reason, .. } => self.reject(submission, entry, old, reason.0.clone()),
             Parsed::Withdrawal { .. } => self.withdraw(old),
         });
         let (state, state_reason) =
@@ -58,18 +57,16 @@ impl Desk<'_> {
         self.receipt.answers.push(Answer { id, state, state_reason, flex_offer_schedule: None });
     }
 
-    fn sent_by_agent(&self) -> bool {
-        self.sender.is_some_and(is_agent)
-    }
-
-    fn enter(&mut self, offer: &Offer, run: Option<Run>, mut entry: Entry, old: Option<Entry>) -> Verdict {
+    fn enter(&mut self, submission: &Submission, offer: &Offer, mut entry: Entry, old: Option<Entry>) -> Verdict {
+        let run = submission.run.as_ref();
         entry.location.clone_from(&offer.location);
         if let Some(old) = old.as_ref().filter(|old| repeats(old, &entry, offer)) {
             // The sender may have a new address by now, or have lost the schedule.
-            if self.sender.is_some() {
+            if let Some(sender) = &submission.sender {
                 let unsent = old.unsent + i64::from(old.is_live() && old.schedule.is_some());
                 let mut kept = Entry { peer: entry.peer, unsent, ..old.clone() };
                 self.receipt.changes += usize::from(run.is_some_and(|run| note(&mut kept, run)));
+                self.receipt.owed_again.extend((kept.unsent > 0).then(|| sender.clone()));
                 self.writes.updated.push(kept);
             }
             return Ok(None);
@@ -79,7 +76,10 @@ impl Desk<'_> {
         if let Some(run) = run {
             note(&mut entry, run);
         } else if let Err(reason) = limits::check(offer, self.now) {
-            return self.reject(entry, old, reason);
+            return self.reject(submission, entry, old, reason);
+        }
+        if entry.is_live() && !old.as_ref().is_some_and(Entry::is_live) {
+            self.quotas.admit(submission)?;
         }
         self.receipt.changes += 1;
         self.receipt.earliest_deadline = self.receipt.earliest_deadline.into_iter().chain(entry.due).min();
@@ -96,9 +96,9 @@ impl Desk<'_> {
     }
 
     /// Keeps a rejected offer for its owner to look up, but not in place of a good one that still holds.
-    fn reject(&mut self, mut entry: Entry, old: Option<Entry>, reason: String) -> Verdict {
+    fn reject(&mut self, submission: &Submission, mut entry: Entry, old: Option<Entry>, reason: String) -> Verdict {
         // An agent has dropped the old offer by the time it sends the new one.
-        let old_holds = old.as_ref().is_some_and(|old| old.state != State::Rejected) && !self.sent_by_agent();
+        let old_holds = old.as_ref().is_some_and(|old| old.state != State::Rejected) && !is_from_agent(submission);
         if !entry.id.is_empty() && !old_holds {
             entry.close(State::Rejected, Some(reason.clone()));
             self.receipt.changes += usize::from(old.as_ref().is_some_and(Entry::is_live));
@@ -109,20 +109,24 @@ impl Desk<'_> {
     }
 }
 
+fn is_from_agent(submission: &Submission) -> bool {
+    submission.sender.as_ref().is_some_and(is_agent)
+}
+
 fn repeats(old: &Entry, new: &Entry, offer: &Offer) -> bool {
     let same = || old.terms == new.terms || old.offer().is_ok_and(|old| old == *offer);
     !matches!(old.state, State::Rejected | State::Canceled) && same()
 }
 
 /// Notes what a device really does, and says whether that is news to the plan.
-fn note(entry: &mut Entry, Run { schedule, executed }: Run) -> bool {
-    let is_news = !entry.has_schedule(&schedule);
+fn note(entry: &mut Entry, Run { schedule, executed }: &Run) -> bool {
+    let is_news = !entry.has_schedule(schedule);
     (entry.state, entry.reason, entry.due) = (State::Assigned, None, Some(schedule.start));
     (entry.firm, entry.unsent) = (true, 0);
     if is_news {
-        entry.schedule = Some(schedule);
+        entry.schedule = Some(schedule.clone());
     }
-    if executed {
+    if *executed {
         entry.close(State::Executed, None);
     }
     is_news && !executed

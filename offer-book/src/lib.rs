@@ -2,9 +2,12 @@
 
 mod desk;
 mod entry;
+mod ids;
 mod intake;
 mod limits;
+mod merge;
 pub mod pages;
+mod quota;
 mod store;
 mod submission;
 mod terms;
@@ -13,6 +16,7 @@ mod timing;
 pub use entry::{Entry, Side, is_agent};
 pub use intake::{Receipt, Reply, submit};
 pub use limits::HORIZON;
+pub use merge::{Intake, Keeper};
 pub use store::{find, find_many, mark_sent, save, select, withdraw};
 pub use submission::{Submission, read_submissions};
 pub use terms::Terms;
