@@ -69,4 +69,9 @@ impl Connection {
     pub async fn rows(&mut self, sql: impl SqlSafeStr, values: Vec<Value>) -> Result<Vec<AnyRow>> {
         Ok(self.run(Statement::new(sql, values)).await?.rows)
     }
+
+    /// For a query that gives one row.
+    pub async fn row(&mut self, sql: &'static str) -> Result<AnyRow> {
+        Ok(self.rows(sql, vec![]).await?.pop().unwrap_or(AnyRow(Vec::new())))
+    }
 }

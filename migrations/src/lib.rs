@@ -3,13 +3,16 @@
 //! A query is written once, in the SQL that both share. Text sorts by its bytes and may hold NUL on both. What is left
 //! to mind: `CAST` a `SUM` of integers to `BIGINT`, say where NULLs sort, and keep an index's key under 2,000 bytes.
 
+mod catalogue;
 mod connection;
 mod error;
 mod health;
+mod load;
 mod postgres;
 mod query;
 mod readers;
 mod schema;
+mod snapshot;
 mod sqlite;
 mod storage;
 mod value;
@@ -17,8 +20,12 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use catalogue::Table;
 pub use error::{Error, Result};
+pub use load::Load;
 pub use query::Read;
+pub use schema::newest_schema;
+pub use snapshot::Snapshot;
 pub use sqlx::AssertSqlSafe;
 pub use storage::Storage;
 pub use value::{AnyRow, FromValue, Row, Value};

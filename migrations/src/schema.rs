@@ -14,6 +14,11 @@ fn migration(file: &File, dialect: fn(&str) -> String) -> Option<Migration> {
     Some(Migration::new(number.parse().ok()?, name.to_owned().into(), MigrationType::Simple, sql, false))
 }
 
+/// The number of the last migration.
+pub fn newest_schema() -> i64 {
+    migrator(str::to_owned).iter().map(|migration| migration.version).max().unwrap_or_default()
+}
+
 /// Only the holder of a database runs this, so it needs no lock of its own.
 pub(crate) fn migrator(dialect: fn(&str) -> String) -> Migrator {
     let read = |file| migration(file, dialect).expect("a migration is named like 0001_first.sql");

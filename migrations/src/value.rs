@@ -2,12 +2,12 @@
 
 use std::slice::SliceIndex;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{Error, Result};
 
 /// A parameter of a query, or a column of a row. A NULL has a type, since PostgreSQL asks for one.
-#[derive(Debug, Clone, PartialEq, derive_more::From, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, derive_more::From)]
 pub enum Value {
     #[from(i64, Option<i64>)]
     Integer(Option<i64>),

@@ -177,6 +177,8 @@ impl Writer {
 async fn serve(connection: &mut Connection, turn: Reply<Transaction>, group: &mut Vec<Reply<()>>) -> Result<()> {
     // A savepoint copies each page that is changed, so a writer has one only if it has others to protect.
     let (begin, undo) = match group.len() {
+        // A back-up stops SQLite's writers for a moment, and only those who lock first are made to wait for that.
+        0 if matches!(connection, Connection::Sqlite(_)) => ("BEGIN IMMEDIATE", "ROLLBACK"),
         0 => ("BEGIN", "ROLLBACK"),
         1 => ("SAVEPOINT turn", "ROLLBACK TO turn"),
         _ => ("RELEASE turn; SAVEPOINT turn", "ROLLBACK TO turn"),

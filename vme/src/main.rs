@@ -1,5 +1,6 @@
 //! The `vme` program.
 
+mod backup;
 mod client;
 mod demo;
 mod exit;
@@ -36,6 +37,10 @@ enum Command {
     Enroll(client::Enroll),
     /// Send one request, by HTTP or by XMPP
     Call(client::Call),
+    /// Save all that a market has stored in one file, also while it runs
+    Backup(backup::Backup),
+    /// Fill an empty data folder and database from a back-up
+    Restore(backup::Restore),
     #[command(flatten)]
     Offline(offline::Command),
 }
@@ -52,6 +57,8 @@ fn main() -> ExitCode {
         Command::Serve(serve) => block_on(serve.run()),
         Command::Enroll(enroll) => block_on(enroll.run()),
         Command::Call(call) => block_on(call.run()),
+        Command::Backup(backup) => block_on(backup.run()),
+        Command::Restore(restore) => block_on(restore.run()),
         Command::Offline(command) => command.run(),
     })
 }

@@ -1,0 +1,85 @@
+//! `vme backup`.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::NamedTempFile;
+use vme_migrations::Snapshot;
+use zip::{ZipWriter, write::SimpleFileOptions};
+
+use super::{
+    Market,
+    format::{Database, FORMAT, MANIFEST, Manifest, file_entry, table_entry, write_row},
+    sync_folder,
+};
+use crate::{exit::Failure, server::stop_signal};
+
+#[derive(clap::Args)]
+pub struct Backup {
+    #[command(flatten)]
+    market: Market,
+    /// The file to write. It holds the market's keys, so only this user can read it
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+impl Backup {
+    pub async fn run(self) -> Result<(), Failure> {
+        let (storage, stop) = (self.market.storage()?, stop_signal()?);
+        let files = self.market.files().map_err(Failure::Input)?;
+        let cannot_write = || format!("cannot write {}", self.out.display());
+        let (folder, draft) = self.draft().with_context(cannot_write).map_err(Failure::Input)?;
+        let save = async {
+            let snapshots = storage.snapshots().await?;
+            if snapshots.is_empty() {
+                let hint = "give the --data and --database that the server has";
+                return Err(Failure::Input(anyhow!("found no database to back up: {hint}")));
+            }
+            let written = write(&self.market.data, files, snapshots, draft.as_file()).await;
+            Ok(written.with_context(|| format!("cannot back up to {}", self.out.display()))?)
+        };
+        tokio::select! {
+            saved = save => saved?,
+            () = stop => return Err(anyhow!("interrupted: nothing was written").into()),
+        }
+        draft.persist(&self.out).map_err(|error| error.error).with_context(cannot_write)?;
+        Ok(sync_folder(&folder).with_context(cannot_write)?)
+    }
+
+    /// The folder of `--out`, and a private file there that takes its place once it is whole.
+    fn draft(&self) -> Result<(PathBuf, NamedTempFile)> {
+        ensure!(!self.out.is_dir(), "it is a folder");
+        let folder = std::path::absolute(&self.out)?.with_file_name("").canonicalize()?;
+        ensure!(folder != self.market.data.canonicalize()?, "it would be lost together with the data folder");
+        let draft = NamedTempFile::new_in(&folder)?;
+        Ok((folder, draft))
+    }
+}
+
+async fn write(data: &Path, files: Vec<String>, snapshots: Vec<Snapshot>, out: &File) -> Result<()> {
+    let options = SimpleFileOptions::default().large_file(true).unix_permissions(0o600).compression_level(Some(2));
+    let mut zip = ZipWriter::new(out);
+    for name in &files {
+        zip.start_file(file_entry(name), options)?;
+        let file = data.join(name);
+        io::copy(&mut File::open(&file).with_context(|| format!("cannot read {}", file.display()))?, &mut zip)?;
+    }
+    let mut databases = Vec::new();
+    for mut snapshot in snapshots {
+        let tables = std::mem::take(&mut snapshot.tables);
+        for table in &tables {
+            zip.start_file(table_entry(&snapshot.name, table), options)?;
+            let mut rows = BufWriter::new(&mut zip);
+            snapshot.read(table, |row| write_row(row, &mut rows)).await?;
+            rows.flush()?;
+        }
+        databases.push(Database { name: snapshot.name, schema: snapshot.schema, tables });
+    }
+    zip.start_file(MANIFEST, options)?;
+    zip.write_all(&serde_json::to_vec_pretty(&Manifest { format: FORMAT, files, databases })?)?;
+    Ok(zip.finish()?.sync_all()?)
+}
