@@ -7,28 +7,36 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::{Request, Response, Uri, request};
-use tokio::time::timeout;
+use http::{HeaderValue, Request, Response, Uri, request};
+use percent_encoding::percent_decode_str;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
 
 use crate::encode::{CHUNK_SIZES, Dialect, Spelling};
 use crate::link::Link;
-use crate::session::{Peer, Reply};
+use crate::session::{Answer, Peer, Reply};
 use crate::shares::Shares;
 use crate::upload::{Source, Upload};
-use crate::{Body, EmbedXml, Error, Jid};
+use crate::window::Window;
+use crate::{BULK_HEADER, BareJid, Body, EmbedXml, Error, Jid};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Calls to one account at once. Others wait their turn, which keeps a caller within its share at the other end.
 const CALLS_PER_PEER: usize = 128;
 /// The same for bulk calls, which must not take the others' turns.
-const BULK_CALLS_PER_PEER: usize = 32;
+const BULK_CALLS_PER_PEER: usize = 16;
+/// When to ask whether a bulk call that has no response yet is held up by the link or by the service.
+const PROBE_AFTER: Duration = Duration::from_millis(500);
 
 const XEP: Dialect = Dialect { spelling: Spelling::Xep, max_chunk_size: Some(*CHUNK_SIZES.end()) };
 const SLIXMPP: Dialect = Dialect { spelling: Spelling::Slixmpp, max_chunk_size: None };
 
 /// An extension of a request that marks it as bulk, which other calls overtake.
+///
+/// Bulk calls are sent only as fast as the link carries them, and wait for as long as those ahead make progress. Their
+/// bodies are chunked sooner than others, from 2 KiB on a slow link. They carry the header `Priority: u=7`, by which a
+/// service of this crate treats the response alike.
 #[derive(Clone, Copy, Debug)]
 pub struct Bulk;
 
@@ -74,30 +82,73 @@ impl Client {
         self.exchange(to, request.map(Source::new)).await.unwrap_or_else(Error::into_response)
     }
 
+    pub(crate) fn peer(&self, jid: &Jid) -> Result<Peer, Error> {
+        Ok(self.link.session()?.peer(jid.clone(), None))
+    }
+
     async fn exchange(&self, to: &Jid, request: Request<Source>) -> Result<Response<Body>, Error> {
-        let (head, mut source) = request.into_parts();
-        let turns = if head.extensions.get::<Bulk>().is_some() { &self.bulk_calls } else { &self.calls };
-        let _turn = timeout(self.timeout, turns.take(to.as_str())).await?;
-        let peer = self.link.session()?.peer(to.clone(), None);
-        let reply = match source.inline_data(XEP, head.extensions.get::<EmbedXml>().is_some()).await? {
+        let (mut head, mut source) = request.into_parts();
+        let (_turn, window) = if head.extensions.get::<Bulk>().is_some() {
+            head.headers
+                .try_insert(BULK_HEADER.0, HeaderValue::from_static(BULK_HEADER.1))
+                .map_err(Error::unsendable)?;
+            let window = self.peer(to)?.window();
+            (window.patiently(self.timeout, self.bulk_calls.take(to.as_str())).await?, Some(window))
+        } else {
+            (timeout(self.timeout, self.calls.take(to.as_str())).await?, None)
+        };
+        let (peer, window) = (self.peer(to)?, window.as_deref());
+        let answer = match source.inline_data(XEP, head.extensions.get::<EmbedXml>().is_some(), window).await? {
             None => Box::pin(self.ask_in_chunks(peer, &head, source)).await,
-            Some(data) => match self.ask(&peer, &XEP.request(&head, &data)?).await {
+            Some(data) => match self.request(&peer, &XEP.request(&head, &data)?, window).await {
                 // This is how slixmpp answers the XEP's own spelling.
                 Err(error) if error.is_condition("feature-not-implemented") => {
-                    let data = source.inline_data(SLIXMPP, false).await?.ok_or(error)?;
-                    self.ask(&peer, &SLIXMPP.request(&head, &data)?).await
+                    let data = source.inline_data(SLIXMPP, false, None).await?.ok_or(error)?;
+                    self.request(&peer, &SLIXMPP.request(&head, &data)?, window).await
                 }
                 reply => reply,
             },
         };
-        let response = reply?.ok_or_else(|| Error::invalid("the result holds no response"))?;
+        let Answer::Response(response) = answer? else { return Err(Error::invalid("the result holds no response")) };
         Ok(response.map(|body| body.keeping(self.link.clone())))
     }
 
-    async fn ask(&self, peer: &Peer, request: &str) -> Reply {
+    async fn request(&self, peer: &Peer, request: &str, window: Option<&Window>) -> Reply {
+        match window {
+            Some(window) => Box::pin(self.ask_within(window, peer, request)).await,
+            None => self.ask(peer, "set", request).await,
+        }
+    }
+
+    pub(crate) async fn ask(&self, peer: &Peer, kind: &str, payload: &str) -> Reply {
         let mut expected = peer.expect(peer.session.new_id(), self.timeout)?;
-        peer.send(peer.lane(), peer.envelope.iq("set", &expected.id, request))?;
+        peer.send(peer.lane(), peer.envelope.iq(kind, &expected.id, payload))?;
         timeout(self.timeout, expected.reply()).await?
+    }
+
+    /// Sends a bulk request once there is room. It keeps that room until it is known to have left the link.
+    async fn ask_within(&self, window: &Window, peer: &Peer, request: &str) -> Reply {
+        let mut expected = peer.expect(peer.session.new_id(), self.timeout)?;
+        let (lane, iq) = (format!("{}/bulk", peer.lane()), peer.envelope.iq("set", &expected.id, request));
+        let flight = window.reserve(iq.len(), self.timeout).await?;
+        peer.send(&lane, iq)?;
+        let probe = async {
+            sleep(PROBE_AFTER).await;
+            peer.ping(&lane, peer.session.new_id())?.reply().await
+        };
+        let replying = async {
+            let early_reply = tokio::select! {
+                biased;
+                reply = expected.reply() => Some(reply),
+                _ = probe => None,
+            };
+            flight.arrive();
+            match early_reply {
+                Some(reply) => reply,
+                None => expected.reply().await,
+            }
+        };
+        timeout(self.timeout, replying).await?
     }
 
     async fn ask_in_chunks(&self, peer: Peer, head: &request::Parts, source: Source) -> Reply {
@@ -125,7 +176,8 @@ impl Client {
 fn recipient(uri: &Uri) -> Result<Jid, Error> {
     let authority = uri.authority().filter(|authority| uri.scheme_str() == Some("httpx") && authority.port().is_none());
     let authority = authority.ok_or_else(|| Error::unsendable(format!("{uri} is not of the form httpx://JID/path")))?;
-    Jid::new(authority.as_str()).map_err(|error| Error::unsendable(format!("{authority} is not a JID: {error}")))
+    let jid = BareJid::new(&percent_decode_str(authority.as_str()).decode_utf8().map_err(Error::unsendable)?);
+    Ok(jid.map_err(|error| Error::unsendable(format!("{authority} is not a JID: {error}")))?.into())
 }
 
 impl<B> tower::Service<Request<B>> for Client

@@ -7,12 +7,12 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response};
 use xmpp_parsers::ns;
 use xmpp_wire::Element;
 
 use crate::download::{self, Chunk};
-use crate::encode::{CHUNK_SIZES, Dialect, Spelling};
+use crate::encode::{CHUNK_SIZES, Dialect, NO_CONNECT, Spelling};
 use crate::session::Peer;
 use crate::{Body, Error, NS_HTTP, NS_SHIM};
 
@@ -46,6 +46,9 @@ pub(crate) fn request(element: Element) -> Result<(Request<Data>, Dialect), Erro
     let (headers, data) = content(element)?;
     let mut request = Request::new(data);
     *request.method_mut() = required(element, "method")?.parse().map_err(Error::invalid)?;
+    if request.method() == Method::CONNECT {
+        return Err(Error::invalid(NO_CONNECT));
+    }
     *request.uri_mut() = PathAndQuery::try_from(&*resource).map_err(Error::invalid)?.into();
     *request.headers_mut() = headers;
 

@@ -12,7 +12,7 @@ use xmpp_wire::{Condition, Element, Ending, Fault, Handler, Stanza, bare, to_xml
 
 use crate::download::ReadPing;
 use crate::server::Admission;
-use crate::session::{Peer, Reply, Session};
+use crate::session::{Answer, Peer, Reply, Session};
 use crate::{Error, Jid, NS_HTTP, decode};
 
 /// The stanza error to answer with.
@@ -44,9 +44,11 @@ impl Dispatcher<'_> {
 
     fn result(&self, iq: Element, patience: Duration) -> Reply {
         let is_response = |child: &Element| child.is("resp", NS_HTTP) || child.is("response", NS_HTTP);
-        let Some(element) = iq.children().find(is_response) else { return Ok(None) };
+        let Some(element) = iq.children().find(is_response) else {
+            return Ok(Answer::Other(iq.inner_xml().trim().to_owned()));
+        };
         let (head, data) = decode::response(element)?.into_parts();
-        Ok(Some(Response::from_parts(head, data.into_body(|| self.peer(iq), patience)?)))
+        Ok(Answer::Response(Response::from_parts(head, data.into_body(|| self.peer(iq), patience)?)))
     }
 
     /// Handles a chunk, or the closing of a stream by either end.

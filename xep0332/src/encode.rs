@@ -3,7 +3,7 @@
 //! Smack needs the headers before the data, and no space between elements.
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
-use http::{HeaderMap, request, response};
+use http::{HeaderMap, Method, request, response};
 use xmpp_wire::{Framer, MAX_TOKEN, Stanza, escape_attribute, escape_text, is_xml_text};
 
 use crate::{Error, NS_HTTP, NS_SHIM};
@@ -13,6 +13,7 @@ pub(crate) const CHUNK_SIZES: std::ops::RangeInclusive<usize> = 256..=65_536;
 /// The most text in one stanza. With the headers it stays under the 256 KiB that servers commonly allow.
 const MAX_TEXT: usize = 220 << 10;
 const MAX_HEADER_BYTES: usize = 20 << 10;
+pub(crate) const NO_CONNECT: &str = "XEP-0332 has no method CONNECT";
 
 /// An extension of a request or response that asks for its body to travel as `<xml>`.
 ///
@@ -70,6 +71,9 @@ impl Dialect {
     }
 
     pub fn request(self, head: &request::Parts, data: &str) -> Result<String, Error> {
+        if head.method == Method::CONNECT {
+            return Err(Error::unsendable(NO_CONNECT));
+        }
         let name = if self.spelling == Spelling::Xep { "req" } else { "request" };
         let method = escape_attribute(head.method.as_str());
         let query = head.uri.query().map_or(String::new(), |query| format!("?{query}"));

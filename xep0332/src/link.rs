@@ -1,5 +1,6 @@
 //! Keeps a connection to the server for as long as anybody uses it.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +15,14 @@ use crate::{Client, ConnectError, Error, Incoming, Jid, Login};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// Components are few, and everybody waits for them.
+const LONGEST_COMPONENT_PAUSE: Duration = Duration::from_secs(2);
 
 type State = Result<Arc<Session>, Error>;
 
 /// A handle on the link, which closes when the last one is dropped.
 #[derive(Clone)]
-pub(crate) struct Link(watch::Receiver<State>);
+pub(crate) struct Link(pub watch::Receiver<State>);
 
 impl Link {
     /// The present connection, or why there is none.
@@ -95,20 +98,25 @@ impl Keeper {
     }
 
     async fn reconnect(&mut self) -> Connection {
+        let mut logged = None;
         loop {
             // The jitter spreads out the devices that all lost the same server.
             sleep(self.pause.mul_f64(rand::random_range(0.25..1.0))).await;
-            self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-            match self.login.perform(Some(&self.jid)).await {
+            let outcome = self.login.perform(Some(&self.jid)).await;
+            let is_refused = outcome.as_ref().is_err_and(|error| !error.is_transient());
+            let longest = if self.jid.is_bare() && !is_refused { LONGEST_COMPONENT_PAUSE } else { LONGEST_PAUSE };
+            self.pause = (self.pause * 2).min(longest);
+            match outcome {
                 Ok((connection, jid)) => {
                     self.jid = jid;
                     return connection;
                 }
                 Err(error) => {
-                    if matches!(error, ConnectError::Unreachable { .. }) {
-                        tracing::debug!(jid = %self.jid, %error, "cannot reconnect yet");
+                    // A refusal is tried again all the same, since it may be the server that is set up wrongly.
+                    if is_refused && logged.replace(discriminant(&error)) != Some(discriminant(&error)) {
+                        tracing::error!(jid = %self.jid, %error, "cannot reconnect until this is put right");
                     } else {
-                        tracing::warn!(jid = %self.jid, %error, "cannot reconnect yet");
+                        tracing::debug!(jid = %self.jid, %error, "cannot reconnect yet");
                     }
                     self.report(&error);
                 }

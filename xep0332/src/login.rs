@@ -14,7 +14,8 @@ use sasl::common::scram::{ScramProvider, Sha1, Sha256};
 use sasl::common::{ChannelBinding, parse_frame};
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::{TlsConnector, rustls};
 use tokio_util::io::StreamReader;
 use tokio_xmpp::Stanza;
@@ -45,6 +46,21 @@ pub enum Login {
     /// As a client, by STARTTLS and SCRAM. The certificate is checked against the domain of `jid`, and its resource
     /// is requested if it has one.
     Client { server: String, jid: Jid, password: String, tls: Arc<rustls::ClientConfig> },
+}
+
+/// The `tls` for a client that trusts only the certificate authorities in `pem`.
+pub fn trusting(pem: &[u8]) -> io::Result<Arc<rustls::ClientConfig>> {
+    let mut roots = rustls::RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(pem) {
+        roots.add(certificate.map_err(io::Error::other)?).map_err(io::Error::other)?;
+    }
+    if roots.is_empty() {
+        return Err(io::Error::other("no certificate was found"));
+    }
+    #[allow(deprecated, reason = "ring is the back end that builds without CMake")]
+    let builder = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth().into())
 }
 
 fn failed(cause: impl ToString) -> ConnectError {

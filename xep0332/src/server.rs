@@ -18,7 +18,7 @@ use crate::link::Link;
 use crate::session::Peer;
 use crate::shares::{Lease, Shares};
 use crate::upload::{Source, Upload};
-use crate::{Body, EmbedXml, Error, Jid, decode};
+use crate::{BULK_HEADER, Body, EmbedXml, Error, Jid, decode};
 
 /// Requests under way, of one account and of all.
 const REQUESTS: (usize, usize) = (256, 16_384);
@@ -41,6 +41,7 @@ struct Caller {
     peer: Peer,
     id: String,
     dialect: Dialect,
+    is_bulk: bool,
     _lease: Lease,
 }
 
@@ -60,11 +61,12 @@ impl Admission {
         let lease = self.shares.try_take(peer.jid.as_str(), 1 + iq.inner_xml().len() / REQUEST_BYTES);
         let lease = lease.ok_or((Condition::ResourceConstraint, "too many requests at once".into()))?;
         let (request, dialect) = decode::request(request).map_err(bad_request)?;
+        let is_bulk = request.headers().get(BULK_HEADER.0).is_some_and(|value| value == BULK_HEADER.1);
         let (mut head, data) = request.into_parts();
         head.extensions.insert(Sender(peer.jid.clone()));
         let request = Request::from_parts(head, data.into_body(|| Ok(peer.clone()), PATIENCE).map_err(bad_request)?);
         let id = iq.attribute("id").unwrap_or_default().into_owned();
-        let call = Call { request, caller: Caller { peer: peer.clone(), id, dialect, _lease: lease } };
+        let call = Call { request, caller: Caller { peer: peer.clone(), id, dialect, is_bulk, _lease: lease } };
         self.calls.send(call).map_err(|_| (Condition::ServiceUnavailable, "this address serves no requests".into()))
     }
 }
@@ -128,7 +130,9 @@ impl Caller {
     /// Sends a response. It fails only if nothing was sent.
     async fn respond(&self, response: Response<Source>) -> Result<(), Error> {
         let (head, mut source) = response.into_parts();
-        if let Some(data) = source.inline_data(self.dialect, head.extensions.get::<EmbedXml>().is_some()).await? {
+        let window = (self.is_bulk && self.dialect.max_chunk_size.is_some()).then(|| self.peer.window());
+        let embed_xml = head.extensions.get::<EmbedXml>().is_some();
+        if let Some(data) = source.inline_data(self.dialect, embed_xml, window.as_deref()).await? {
             return self.peer.send(self.peer.lane(), self.result(&head, &data)?);
         }
         let mut upload = Upload::new(self.peer.clone(), PATIENCE)?;

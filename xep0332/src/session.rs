@@ -10,16 +10,20 @@ use tokio::sync::oneshot;
 use xmpp_wire::{Envelope, Outbox, PushError, bare};
 
 use crate::download::Downloads;
-use crate::shares::Shares;
+use crate::window::{Window, Windows};
 use crate::{Body, Error, Jid, NS_HTTP, lock};
 
 /// Bytes that may wait to be written, for one peer and for all.
 const QUEUE: (usize, usize) = (64 << 20, 512 << 20);
-/// Batches of chunks on their way to one peer. It keeps what servers must queue small, however many bodies there are.
-const BATCHES_IN_TRANSIT: usize = 4;
 
-/// What an IQ was answered with: a response, some other result, or an error.
-pub(crate) type Reply = Result<Option<Response<Body>>, Error>;
+/// What the result of an IQ holds.
+pub(crate) enum Answer {
+    Response(Response<Body>),
+    /// Any other content, as XML.
+    Other(String),
+}
+
+pub(crate) type Reply = Result<Answer, Error>;
 
 pub(crate) struct Waiter {
     asked: Jid,
@@ -33,7 +37,7 @@ pub(crate) struct Session {
     pub jid: Jid,
     pub outbox: Outbox,
     pub downloads: Downloads,
-    pub batches: Shares,
+    pub windows: Windows,
     waiters: Mutex<Result<HashMap<String, Waiter>, Error>>,
     next_id: AtomicU64,
 }
@@ -44,7 +48,7 @@ impl Session {
             jid,
             outbox: Outbox::new(QUEUE.0, QUEUE.1),
             downloads: Downloads::new(),
-            batches: Shares::per_peer(BATCHES_IN_TRANSIT),
+            windows: Windows::default(),
             waiters: Mutex::new(Ok(HashMap::new())),
             // A random start keeps ids apart from those of earlier connections and of peers.
             next_id: AtomicU64::new(rand::random()),
@@ -93,9 +97,13 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    /// The outbox lane for all that goes to this peer, except chunked bodies, which each have their own.
+    /// The outbox lane for all that goes to this peer, except bulk.
     pub fn lane(&self) -> &str {
         bare(self.jid.as_str())
+    }
+
+    pub fn window(&self) -> Arc<Window> {
+        self.session.windows.to(self.jid.as_str())
     }
 
     pub fn send(&self, lane: &str, stanza: String) -> Result<(), Error> {
@@ -116,6 +124,13 @@ impl Peer {
     pub fn close_stream(&self, lane: &str, stream_id: &str) {
         let close = format!("<close xmlns='{NS_HTTP}' streamId='{}'/>", xmpp_wire::escape_attribute(stream_id));
         self.tell(lane, self.envelope.message(&self.session.new_id(), &close));
+    }
+
+    /// Sends a ping behind what is in `lane`.
+    pub fn ping(&self, lane: &str, id: String) -> Result<Expected, Error> {
+        let ping = self.expect(id, Duration::ZERO)?;
+        self.send(lane, self.envelope.ping(&ping.id))?;
+        Ok(ping)
     }
 
     /// Starts to wait for what this peer says about `id`.

@@ -2,26 +2,23 @@
 //!
 //! XEP-0332 has no flow control, and a receiver that stopped reading its socket would hold up every other exchange.
 //! So chunks go in batches, each followed by two pings, which any XMPP entity must answer. The first answer says that
-//! the batch has left the servers' queues. This crate's receiver holds back the second until the application has
-//! caught up; others answer at once.
+//! the batch has left the servers' queues, which frees its room in the window. This crate's receiver holds back the
+//! second until the application has caught up; others answer at once.
 
 use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use http_body_util::BodyExt;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use tower::BoxError;
 
 use crate::Error;
 use crate::download::READ_PING;
 use crate::encode::{self, Dialect};
 use crate::session::{Expected, Peer};
+use crate::window::Window;
 
-/// A batch starts small and grows while the link is quick, so a slow link never has much queued ahead of a request.
-const BATCH_SIZES: std::ops::RangeInclusive<usize> = (12 << 10)..=(384 << 10);
-const FIRST_BATCH: usize = 48 << 10;
-const QUICK_ROUND_TRIP: Duration = Duration::from_secs(1);
 /// How long to wait for more of a body before sending what there is.
 const LINGER: Duration = Duration::from_millis(5);
 /// The same for a peer that may be unable to read chunks.
@@ -74,9 +71,17 @@ impl Source {
     }
 
     /// The `<data>` that holds the whole body, if it is short and comes promptly. The body can still be chunked after.
-    pub async fn inline_data(&mut self, dialect: Dialect, embed_xml: bool) -> Result<Option<String>, Error> {
+    ///
+    /// Bulk counts as short only up to its portion of the `window`.
+    pub async fn inline_data(
+        &mut self,
+        dialect: Dialect,
+        embed_xml: bool,
+        window: Option<&Window>,
+    ) -> Result<Option<String>, Error> {
         let wait = if dialect.max_chunk_size.is_some() { LINGER } else { LONG_LINGER };
-        self.fill(dialect.inline_bytes() + 1, wait).await?;
+        let longest = dialect.inline_bytes().min(window.map_or(usize::MAX, Window::portion));
+        self.fill(longest + 1, wait).await?;
         Ok(self.is_drained().then(|| dialect.inline_data(&self.ready, embed_xml)).flatten())
     }
 }
@@ -134,44 +139,40 @@ struct Batches<'a> {
 impl Batches<'_> {
     async fn send_all(mut self, mut source: Source, chunk_bytes: usize) -> Result<(), Error> {
         let (peer, stream_id) = (self.peer, self.stream_id);
-        let (mut number, mut batch_size) = (0, FIRST_BATCH);
+        let (mut number, window) = (0, peer.window());
         loop {
             source.fill(1, self.patience).await?;
             if source.ready.is_empty() && !source.is_drained() {
                 return Err(Error::Timeout);
             }
-            source.fill(batch_size, LINGER).await?;
+            let portion = window.portion();
+            source.fill(portion, LINGER).await?;
+            let batch = &source.ready[..portion.min(source.ready.len())];
+            let is_last = source.is_drained() && batch.len() == source.ready.len();
 
-            let in_transit = timeout(self.patience, peer.session.batches.take(peer.jid.as_str())).await?;
-            let started = Instant::now();
+            let flight = window.reserve(batch.len(), self.patience).await?;
             // The last chunk is empty if the body's end came after its last bytes.
-            let count = source.ready.len().div_ceil(chunk_bytes).max(1);
-            for (index, bytes) in source.ready.chunks(chunk_bytes).chain([&[][..]]).take(count).enumerate() {
-                let chunk = encode::chunk(stream_id, number, source.is_drained() && index + 1 == count, bytes);
+            let count = batch.len().div_ceil(chunk_bytes).max(1);
+            for (index, bytes) in batch.chunks(chunk_bytes).chain([&[][..]]).take(count).enumerate() {
+                let chunk = encode::chunk(stream_id, number, is_last && index + 1 == count, bytes);
                 peer.send(stream_id, peer.envelope.message(stream_id, &chunk))?;
                 number += 1;
             }
-            source.ready.clear();
+            source.ready.drain(..batch.len());
 
-            let delivered = self.ping(peer.session.new_id())?;
-            if source.is_drained() {
+            let delivered = peer.ping(stream_id, peer.session.new_id())?;
+            if is_last {
                 // The body is sent, whatever becomes of this ping: the receiver may leave as soon as it has it all.
-                let _ = self.answer(delivered).await;
+                if self.answer(delivered).await.is_ok() {
+                    flight.arrive();
+                }
                 return Ok(());
             }
-            let read = self.ping(format!("{READ_PING}{number}:{stream_id}"))?;
+            let read = peer.ping(stream_id, format!("{READ_PING}{number}:{stream_id}"))?;
             self.answer(delivered).await?;
-            drop(in_transit);
-            let next_size = if started.elapsed() < QUICK_ROUND_TRIP { batch_size * 2 } else { batch_size / 2 };
-            batch_size = next_size.clamp(*BATCH_SIZES.start(), *BATCH_SIZES.end());
+            flight.arrive();
             self.answer(read).await?;
         }
-    }
-
-    fn ping(&self, id: String) -> Result<Expected, Error> {
-        let ping = self.peer.expect(id, self.patience)?;
-        self.peer.send(self.stream_id, self.peer.envelope.ping(&ping.id))?;
-        Ok(ping)
     }
 
     async fn answer(&mut self, mut ping: Expected) -> Result<(), Error> {

@@ -32,6 +32,8 @@ use crate::standing::Standings;
 
 /// The pause after a failed `accept`, which mostly means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// After a restart all clients come at once, and those past tokio's 128 would wait seconds for TCP to try again.
+const BACKLOG: i32 = 4096;
 
 /// Who may log in. It is asked at each login, on the runtime's threads, so it should answer from memory.
 pub trait Authenticator: Send + Sync + 'static {
@@ -72,7 +74,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             clients: 50_000,
-            logins: 2048,
+            logins: 1024,
             stanzas_per_second: const { NonZeroU32::new(30_000).unwrap() },
             bytes_per_second: const { NonZeroU32::new(50_000_000).unwrap() },
         }
@@ -138,6 +140,9 @@ impl Hub {
     where
         F: Future<Output = ()> + Send + 'static,
     {
+        if let Err(error) = socket2::SockRef::from(&listener).listen(BACKLOG) {
+            tracing::warn!(%error, "cannot lengthen the queue of new XMPP connections");
+        }
         let (lobby, mut connections) = (Lobby::default(), JoinSet::new());
         loop {
             let accepted = tokio::select! {

@@ -10,12 +10,14 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use xmpp_wire::lock;
 
-/// An honest login is over by then. Until then it keeps its seat against its equals, so that a rush makes progress.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long a login that has cost work keeps its seat against its equals. If it lost it sooner, a rush of homes could
+/// keep evicting each other just before they finish.
+const GRACE: Duration = Duration::from_secs(20);
 
 struct Guest {
     network: IpAddr,
     since: Instant,
+    has_cost_work: bool,
     evicted: CancellationToken,
 }
 
@@ -38,11 +40,15 @@ impl Seats {
         Some(guest)
     }
 
-    /// Who makes room for a newcomer: the oldest guest of the network that holds the most seats.
+    /// Who makes room for a newcomer: of those who can be asked to, the oldest of the network with the most seats.
     fn to_evict(&self, newcomer: IpAddr) -> Option<u64> {
         let held = |network| self.held.get(&network).copied().unwrap_or(0);
-        let (&number, guest) = self.guests.iter().min_by_key(|(_, guest)| Reverse(held(guest.network)))?;
-        (held(guest.network) > held(newcomer) + 1 || guest.since.elapsed() > GRACE).then_some(number)
+        let (own, now) = (held(newcomer), Instant::now());
+        let candidates = self.guests.iter().filter_map(|(&number, guest)| {
+            let (theirs, is_protected) = (held(guest.network), guest.has_cost_work && now < guest.since + GRACE);
+            (theirs > own + 1 || theirs >= own && !is_protected).then_some((Reverse(theirs), number))
+        });
+        candidates.min().map(|(_, number)| number)
     }
 }
 
@@ -70,9 +76,20 @@ impl Lobby {
         }
         let (number, evicted) = (seats.arrivals, CancellationToken::new());
         seats.arrivals += 1;
-        seats.guests.insert(number, Guest { network, since: Instant::now(), evicted: evicted.clone() });
+        seats
+            .guests
+            .insert(number, Guest { network, since: Instant::now(), has_cost_work: false, evicted: evicted.clone() });
         *seats.held.entry(network).or_default() += 1;
         Some(Seat { seats: self.0.clone(), number, evicted })
+    }
+}
+
+impl Seat {
+    /// Notes that the costly part of the login begins.
+    pub fn invest(&self) {
+        if let Some(guest) = lock(&self.seats).guests.get_mut(&self.number) {
+            guest.has_cost_work = true;
+        }
     }
 }
 
@@ -89,13 +106,14 @@ mod tests {
     #[test]
     fn a_network_that_fills_the_lobby_makes_room_for_others() {
         let lobby = Lobby::default();
-        let enter = |address: &str| lobby.enter(address.parse().unwrap(), 3);
-        let modest = enter("192.0.2.1").unwrap();
+        let enter = |address: &str| lobby.enter(address.parse().unwrap(), 3).inspect(Seat::invest);
+        let modest = lobby.enter("192.0.2.1".parse().unwrap(), 3).unwrap();
         let greedy = [enter("2001:db8::1").unwrap(), enter("2001:db8::2").unwrap()];
         assert!(enter("2001:db8::3").is_none());
 
         let newcomer = enter("192.0.2.2").unwrap();
         assert_eq!([&modest, &greedy[0], &greedy[1]].map(|seat| seat.evicted.is_cancelled()), [false, true, false]);
+        modest.invest();
         assert!(enter("192.0.2.3").is_none());
         drop(newcomer);
         assert!(enter("192.0.2.3").is_some());

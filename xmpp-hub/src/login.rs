@@ -74,6 +74,7 @@ async fn log_in_client(hub: &Hub, socket: TcpStream, arrival: Arrival) -> Option
     let mut login = Login::new(hub, &arrival, socket);
     let agreed = arrival.limit(login.agree_on_tls()).await;
     login.conclude(agreed).await?;
+    arrival.seat.invest();
     let socket =
         arrival.limit(async { Ok(hub.shared.tls.accept(login.connection.into_socket()).await?) }).await.ok()?;
     let mut login = Login::new(hub, &arrival, socket);

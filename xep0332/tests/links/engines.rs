@@ -6,10 +6,9 @@ use std::time::Duration;
 use axum::Extension;
 use axum::routing::get;
 use test_servers::{Ejabberd, Engine, Prosody, Proxy, XmppServer};
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
 use xep0332::{Client, EmbedXml, Login};
 
+use crate::slow::{Load, assert_overtaken};
 use crate::world::*;
 
 const MARKET: &str = "market.vme.localhost";
@@ -22,7 +21,7 @@ fn component_login(server: &XmppServer, domain: &str, secret: &str) -> Login {
 }
 
 fn client_login(server: &XmppServer, address: SocketAddr, account: &str, password: &str) -> Login {
-    let tls = trusting(CertificateDer::from_pem_slice(server.ca_pem().as_bytes()).unwrap());
+    let tls = xep0332::trusting(server.ca_pem().as_bytes()).unwrap();
     Login::Client { server: address.to_string(), jid: jid(account), password: password.into(), tls }
 }
 
@@ -96,6 +95,20 @@ impl Town {
         assert_eq!(call(&self.home, MARKET, "/xml").await, (200, "<a xmlns='urn:a'><b>c</b></a>".into()));
     }
 
+    async fn services_are_discovered(&self) {
+        let mut found = self.home.discover(&jid("vme.localhost")).await.unwrap();
+        found.sort();
+        assert_eq!(found, ["agent.vme.localhost", MARKET].map(jid));
+    }
+
+    async fn bulk_is_overtaken_under_the_rate_limit(&self) {
+        let market = jid(MARKET);
+        tokio::join!(
+            assert_overtaken(&self.home, &market, Load::OneUpload, 60_000),
+            assert_overtaken(&self.far_home, &market, Load::SmallUploads, 40_000),
+        );
+    }
+
     async fn whoever_is_offline_gives_503(&self) {
         for offline in ["aggregator2.vme.localhost", "home@vme.localhost/away"] {
             for size in [0, 100_000] {
@@ -151,9 +164,11 @@ async fn everything_works_through(engine: Engine) {
     town.all_reach_each_other().await;
     town.wrong_logins_are_not_worth_retrying().await;
     town.bodies_of_each_kind_arrive().await;
+    town.services_are_discovered().await;
     town.whoever_is_offline_gives_503().await;
     town.a_stanza_past_a_limit_costs_only_itself().await;
     town.a_poor_network_loses_nothing().await;
+    town.bulk_is_overtaken_under_the_rate_limit().await;
 
     town.server.restart();
     town.all_reach_each_other().await;

@@ -44,6 +44,56 @@ async fn methods_queries_and_repeated_headers_arrive_as_sent() {
     }
 }
 
+#[tokio::test]
+async fn each_method_keeps_its_peculiarities() {
+    let mut world = World::new().await;
+    let line = world.serve("line", Router::new().fallback(async |uri: http::Uri| uri.to_string())).await;
+    let (client, _) = world.component("caller").await;
+    let request = |method: &str, uri: &str| Request::builder().method(method).uri(uri).body(Body::empty()).unwrap();
+
+    let head = client.send(&jid(SERVICE), request("HEAD", "/bytes/500000")).await;
+    assert_eq!(head.headers()["content-length"], "500000");
+    assert_eq!(outcome(head).await, (200, String::new()));
+    assert_eq!(outcome(client.send(&line, request("OPTIONS", "*")).await).await, (200, "*".into()));
+    let (status, text) = outcome(client.send(&line, request("CONNECT", "/")).await).await;
+    assert_eq!(status, 400);
+    assert_has(&text, "no method CONNECT");
+}
+
+#[tokio::test]
+async fn a_url_names_an_account_or_a_domain() {
+    let world = World::new().await;
+    let (_home, incoming) = world.client("homeü@hub.localhost").await;
+    tokio::spawn(incoming.serve(router().route("/", get(async |uri: http::Uri| uri.to_string()))));
+    let (client, _) = world.component("caller").await;
+    let fetch = async |url| outcome(client.clone().oneshot(get_request(url)).await.unwrap()).await;
+    assert_eq!(fetch("httpx://home%C3%BC@hub.localhost").await, (200, "/".into()));
+    assert_eq!(fetch("httpx://home%C3%BC@hub.localhost?a=b#c").await, (200, "/?a=b".into()));
+    for url in ["httpx://service.hub.localhost%2Fa@hub.localhost/who", "httpx://home:secret@hub.localhost/"] {
+        assert_eq!(fetch(url).await.0, 400, "{url}");
+    }
+}
+
+#[tokio::test]
+async fn services_are_discovered() {
+    let world = World::new().await;
+    let (home, _) = world.client("home@hub.localhost").await;
+    assert!(home.speaks_http(&jid(SERVICE)).await.unwrap());
+    assert!(!home.speaks_http(&jid(DOMAIN)).await.unwrap());
+    assert!(matches!(home.speaks_http(&jid("away.hub.localhost")).await, Err(Error::Stanza { .. })));
+
+    let mut chat = world.raw("chat").await;
+    let answering = async {
+        let query = chat.read().await;
+        let info =
+            "<identity category='conference' type='text'/><feature var='http://jabber.org/protocol/disco#info'/>";
+        chat.answer(&query, "result", &format!("<query xmlns='http://jabber.org/protocol/disco#info'>{info}</query>"))
+            .await;
+    };
+    let domain = jid(DOMAIN);
+    assert_eq!(tokio::join!(home.discover(&domain), answering).0.unwrap(), [jid(SERVICE)]);
+}
+
 #[test]
 fn any_body_comes_back_unchanged() {
     let runtime = tokio::runtime::Runtime::new().unwrap();

@@ -50,12 +50,17 @@ async fn connections_that_never_log_in_make_way() {
         idler.open(ns::JABBER_CLIENT, DOMAIN).await;
         idler.read().await;
     }
+    world.client("home2@hub.localhost").await;
+    assert_has(&idlers[0].read().await, "<resource-constraint");
+
+    // Those that have had their TLS handshake get time to finish.
+    let mut idlers = [world.secured().await, world.secured().await];
     let error = failure(world.client_login("home2@hub.localhost", PASSWORD)).await;
     assert!(error.is_transient(), "{error}");
     assert_has(&error.to_string(), "too many logins at once");
     home.sync().await;
 
-    skip_seconds(6).await;
+    skip_seconds(21).await;
     world.client("home2@hub.localhost").await;
     assert_has(&idlers[0].read().await, "<resource-constraint");
 }

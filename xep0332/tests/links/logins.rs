@@ -1,9 +1,14 @@
 //! Who gets in, and what the others are told.
 
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use xep0332::{ConnectError, Login};
+use xmpp_hub::{Authenticator, BareJid, Hub, ScramKeys};
 use xmpp_parsers::{ns, sasl, starttls};
 use xmpp_wire::{Connection, Ending, StreamCondition, stream_header, to_xml};
 
@@ -118,6 +123,58 @@ async fn a_new_connection_takes_over_its_resource() {
     let (_new, incoming) = world.client("home@hub.localhost/agent").await;
     tokio::spawn(incoming.serve(router()));
     assert_eq!(call(&world.component("caller").await.0, "home@hub.localhost/agent", "/who").await.0, 200);
+}
+
+/// Every account has this password and every component this secret.
+struct Only(&'static str, Mutex<Vec<IpAddr>>);
+
+impl Authenticator for Only {
+    fn client(&self, _: &BareJid) -> Option<ScramKeys> {
+        Some(ScramKeys::derive(self.0))
+    }
+
+    fn component_secret(&self, _: &BareJid) -> Option<String> {
+        Some(self.0.to_owned())
+    }
+
+    fn failure_delay(&self, peer: IpAddr) -> Duration {
+        self.1.lock().unwrap().push(peer);
+        Duration::ZERO
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_on_reconnecting_is_the_cause_of_the_503_and_is_logged_once() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let _logging =
+        tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish());
+    let mut world = World::new().await;
+    let (home, _) = world.client("home@hub.localhost").await;
+    let await_cause = async |cause| {
+        while !call(&home, SERVICE, "/who").await.1.contains(cause) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        assert_eq!(call(&home, SERVICE, "/who").await.0, 503);
+    };
+    let first_hub = world.hub.clone();
+    let rotated = Arc::new(Only("rotated", Mutex::default()));
+    world.replace_hub(Hub::new(DOMAIN.parse().unwrap(), world.server_tls.clone(), rotated.clone())).await;
+    soon(await_cause("did not accept the name and password")).await;
+    soon(async {
+        while rotated.1.lock().unwrap().len() < 6 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    })
+    .await;
+    assert_eq!(rotated.1.lock().unwrap()[0], Ipv4Addr::LOCALHOST);
+
+    world.replace_hub(Hub::new(DOMAIN.parse().unwrap(), certificate(DOMAIN).0, Arc::new(Accounts))).await;
+    soon(await_cause("certificate")).await;
+    let log = std::fs::read_to_string(log).unwrap();
+    assert_eq!(log.lines().filter(|line| line.contains("ERROR") && line.contains("home@")).count(), 2, "{log}");
+
+    world.replace_hub(first_hub).await;
+    assert_eq!(call_until_up(&home, SERVICE, "/who").await.0, 200);
 }
 
 /// Plays a server that has a valid certificate but does not know the password.

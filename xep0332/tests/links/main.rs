@@ -6,5 +6,6 @@ mod flow;
 mod limits;
 mod logins;
 mod routing;
+mod slow;
 mod strangers;
 mod world;

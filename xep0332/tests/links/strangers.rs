@@ -159,6 +159,25 @@ async fn a_broken_stream_fails_its_body_and_is_closed() {
 }
 
 #[tokio::test]
+async fn other_ways_to_stream_are_declined() {
+    for (method, namespace) in
+        [("ibb", "urn:xmpp:http"), ("sipub", "http://jabber.org/protocol/sipub"), ("jingle", "urn:xmpp:jingle:1")]
+    {
+        let world = World::new().await;
+        let (mut service, received, call) = called(&world).await;
+        assert_has(&received, &format!("{method}='false'"));
+        let data = format!("<data><{method} xmlns='{namespace}' sid='1'/></data>");
+        service.answer(&received, "result", &response(&data)).await;
+        let cause = format!("invalid HTTP over XMPP: bodies sent as <{method}> are not supported");
+        assert_eq!(outcome(call.await.unwrap()).await, (502, cause));
+
+        assert_has(&service.ask(&request("req", "/echo", "", &data)).await, "not supported");
+        let offer = request("req", "/bytes/100000", &format!("maxChunkSize='4096' {method}='true'"), "");
+        assert_has(&service.ask(&offer).await, "<chunkedBase64");
+    }
+}
+
+#[tokio::test]
 async fn invalid_requests_and_responses_are_named() {
     let world = World::new().await;
     let (mut raw, received, call) = called(&world).await;
@@ -170,7 +189,7 @@ async fn invalid_requests_and_responses_are_named() {
         (request("req", "/a b", "", ""), "invalid uri"),
         (request("req", "/who", "maxChunkSize='0'", ""), "maxChunkSize"),
         (request("req", "/echo", "", "<data><base64>!</base64></data>"), "base64"),
-        (request("req", "/echo", "", "<data><ibb sid='1'/></data>"), "not supported"),
+        (request("req", "/echo", "", "").replace("GET", "CONNECT"), "CONNECT"),
         (request("req", "/echo", "", "<data><text>a<b/></text></data>"), "holds an element"),
     ] {
         let answer = raw.ask(&invalid).await;

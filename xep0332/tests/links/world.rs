@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::extract::{Path, Request};
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use axum::{Extension, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -18,9 +18,8 @@ use sasl::common::scram::Sha256;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::{ClientConfig, ServerConfig};
 use xep0332::{BareJid, Body, Client, ConnectError, Incoming, Jid, Login, Sender};
 use xmpp_hub::{Authenticator, Hub, Limits, ScramKeys};
 use xmpp_parsers::bind::BindQuery;
@@ -35,7 +34,7 @@ pub const PASSWORD: &str = "correct horse";
 pub const SECRET: &str = "battery staple";
 
 /// Every account whose name starts with "home", and every subdomain.
-struct Accounts;
+pub struct Accounts;
 
 impl Authenticator for Accounts {
     fn client(&self, jid: &BareJid) -> Option<ScramKeys> {
@@ -49,24 +48,13 @@ impl Authenticator for Accounts {
     }
 }
 
-#[allow(deprecated, reason = "ring is the back end that builds without CMake")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
-}
-
 pub fn certificate(domain: &str) -> (Arc<ServerConfig>, Arc<ClientConfig>) {
     let made = rcgen::generate_simple_self_signed([domain.to_owned()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let server = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
-    let server = server.with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
-    (server.unwrap().into(), trusting(made.cert.der().clone()))
-}
-
-pub fn trusting(authority: CertificateDer) -> Arc<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add(authority).unwrap();
-    let client = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
-    client.with_root_certificates(roots).with_no_client_auth().into()
+    let client = xep0332::trusting(made.cert.pem().as_bytes()).unwrap();
+    let server = ServerConfig::builder_with_provider(client.crypto_provider().clone());
+    let server = server.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    (server.with_single_cert(vec![made.cert.der().clone()], key).unwrap().into(), client)
 }
 
 pub fn jid(address: &str) -> Jid {
@@ -90,6 +78,7 @@ pub fn router() -> Router {
         .route("/who", get(async |Extension(Sender(sender))| sender.to_string()))
         .route("/bytes/{size}", get(async |Path(size)| pattern(size)))
         .route("/text/{size}", get(async |Path(size)| "x".repeat(size)))
+        .route("/count", post(async |body: Bytes| body.len().to_string()))
         .route("/never", get(std::future::pending::<()>))
 }
 
@@ -97,6 +86,7 @@ pub struct World {
     pub clients: SocketAddr,
     pub components: SocketAddr,
     pub tls: Arc<ClientConfig>,
+    pub server_tls: Arc<ServerConfig>,
     pub hub: Hub,
     pub listeners: JoinSet<()>,
     services: JoinSet<()>,
@@ -110,10 +100,10 @@ impl World {
 
     pub async fn with_limits(limits: Limits) -> Self {
         let (server_tls, tls) = certificate(DOMAIN);
-        let hub = Hub::new(DOMAIN.parse().unwrap(), server_tls, Arc::new(Accounts)).with_limits(limits);
+        let hub = Hub::new(DOMAIN.parse().unwrap(), server_tls.clone(), Arc::new(Accounts)).with_limits(limits);
         let any_port = "127.0.0.1:0".parse().unwrap();
         let (listeners, services) = (JoinSet::new(), JoinSet::new());
-        let mut world = Self { clients: any_port, components: any_port, tls, hub, listeners, services };
+        let mut world = Self { clients: any_port, components: any_port, tls, server_tls, hub, listeners, services };
         world.listen().await;
         world.serve("service", router()).await;
         world
@@ -125,6 +115,12 @@ impl World {
         (self.clients, self.components) = (clients.local_addr().unwrap(), components.local_addr().unwrap());
         self.listeners.spawn(self.hub.clone().serve_clients(clients));
         self.listeners.spawn(self.hub.clone().serve_components(components));
+    }
+
+    pub async fn replace_hub(&mut self, hub: Hub) {
+        self.listeners.shutdown().await;
+        self.hub = hub;
+        self.listen().await;
     }
 
     pub async fn serve(&mut self, name: &str, router: Router) -> Jid {
