@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use flexoffer::{Load, Offer, Prices, Schedule, Time};
 use rayon::prelude::*;
-use vme_offer_book::{Entry, HORIZON, NOTICE, lapse};
+use vme_offer_book::{Entry, HORIZON, NOTICE, is_agent, lapse};
 
 /// An offer that still lacks a schedule gets its last call this long before its deadline.
 pub const LEAD: TimeDelta = TimeDelta::seconds(2 * NOTICE.num_seconds());
@@ -15,6 +15,7 @@ pub struct Agenda {
     pub entries: Vec<Entry>,
     /// The load of the schedules that can no longer change.
     pub firm: Load,
+    pub firm_and_hosted: Load,
     /// Numbers of entries that nobody need look at again. Those that never got a schedule have a reason.
     pub over: Vec<(i64, Option<String>)>,
     /// How many offers wait for prices, and when the first of them needs another round.
@@ -39,7 +40,12 @@ impl Agenda {
                     agenda.offers.push(offer);
                     agenda.entries.push(entry);
                 }
-                Step::Keep(offer, schedule) => agenda.firm.add(&offer, &schedule),
+                Step::Keep(offer, schedule) => {
+                    agenda.firm.add(&offer, &schedule);
+                    if is_hosted(&entry) {
+                        agenda.firm_and_hosted.add(&offer, &schedule);
+                    }
+                }
                 Step::Wait(until) => {
                     agenda.waiting += 1;
                     agenda.next_round = Some(agenda.next_round.map_or(until, |next| next.min(until)));
@@ -49,6 +55,10 @@ impl Agenda {
         }
         agenda
     }
+}
+
+pub fn is_hosted(entry: &Entry) -> bool {
+    entry.peer.as_ref().is_some_and(is_agent)
 }
 
 fn decide(entry: &Entry, prices: &Prices, now: Time) -> Step {

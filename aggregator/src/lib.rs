@@ -10,13 +10,10 @@ mod triggers;
 
 use std::sync::Arc;
 
-use axum::{
-    extract::FromRef,
-    routing::{get, post},
-};
+use axum::extract::FromRef;
 use vme_migrations::Database;
 use vme_offer_book::pages;
-use vme_service::{Api, Context, ErrorForm, Result, Routes, Service};
+use vme_service::{Api, Context, ErrorForm, Outbox, Result, Routes, Service, events::MARKET_CHANGED};
 
 pub use summary::{Summaries, Summary};
 
@@ -24,6 +21,7 @@ pub use summary::{Summaries, Summary};
 struct Aggregator {
     context: Context,
     database: Database,
+    outbox: Outbox,
     intake: vme_offer_book::Intake,
     /// Held for a whole round.
     planning: Arc<tokio::sync::Mutex<()>>,
@@ -37,20 +35,28 @@ impl FromRef<Aggregator> for Database {
 
 /// Also takes up the round and the deliveries that a stop left unfinished.
 pub async fn start(context: Context, database: Database) -> Result<Service> {
-    let aggregator =
-        Aggregator { context: context.clone(), database, intake: Default::default(), planning: Arc::default() };
+    let aggregator = Aggregator {
+        outbox: Outbox::new(&context, &database),
+        context: context.clone(),
+        database,
+        intake: Default::default(),
+        planning: Arc::default(),
+    };
     aggregator.plan_by(context.now());
     aggregator.deliver_all().await?;
     Ok(Routes::new(&context)
-        .add(Api::OFFERS, "/flexoffers", get(pages::list).post(offers::submit))
-        .add(Api::OFFERS, "/flexoffers/{id}", get(pages::show).delete(offers::withdraw))
-        .add(Api::OFFERS, "/flexoffers/{id}/elapsed", get(pages::elapsed))
-        .add(Api::HOSTED_OFFERS, "/hosted", post(offers::hear_from_agent))
-        .add(Api::MARKET_NEWS, "/news", post(triggers::hear_from_market))
-        .add(Api::ROUNDS, "/aggregate", post(round::aggregate_now))
-        .add(Api::ROUNDS, "/aggfos", get(macro_offers::list).delete(macro_offers::clear))
-        .add(Api::ROUNDS, "/aggfos/{id}", get(macro_offers::show))
-        .add(Api::ROUNDS, "/schedule", post(round::schedule_now))
-        .add(Api::ROUNDS, "/rounds", get(summary::list))
+        .get(Api::OFFERS, "/flexoffers", pages::list)
+        .post(Api::OFFERS, "/flexoffers", offers::submit)
+        .get(Api::OFFERS, "/flexoffers/{id}", pages::show)
+        .delete(Api::OFFERS, "/flexoffers/{id}", offers::withdraw)
+        .get(Api::OFFERS, "/flexoffers/{id}/elapsed", pages::elapsed)
+        .post(Api::HOSTED_OFFERS, "/hosted", offers::hear_from_agent)
+        .on_event(MARKET_CHANGED, "/news", triggers::hear_from_market)
+        .post(Api::ROUNDS, "/aggregate", round::aggregate_now)
+        .get(Api::ROUNDS, "/aggfos", macro_offers::list)
+        .delete(Api::ROUNDS, "/aggfos", macro_offers::clear)
+        .get(Api::ROUNDS, "/aggfos/{id}", macro_offers::show)
+        .post(Api::ROUNDS, "/schedule", round::schedule_now)
+        .get(Api::ROUNDS, "/rounds", summary::list)
         .finish(aggregator, ErrorForm::ProblemDocument))
 }

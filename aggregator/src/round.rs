@@ -1,25 +1,30 @@
 //! A round: aggregate the open offers, clear them on the market, split the result and store it.
 
+use std::collections::{BTreeMap, HashSet};
+
 use axum::{Json, extract::State, http::Method};
-use flexoffer::{Grid, Prices, Schedule, Time};
+use flexoffer::{Grid, Load, Prices, Schedule, Time};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::MutexGuard;
-use vme_migrations::{Read, Transaction};
-use vme_offer_book::{self as book};
+use vme_migrations::{Read, Row, Transaction};
+use vme_offer_book::{self as book, Entry};
 use vme_planner::Aggregation;
 use vme_service::{
-    Api, Problem, Result, compute,
+    Api, Notice, Problem, Result, compute,
+    events::{Event, OFFER_ASSIGNED},
     messages::{Clearing, Outlook, Position},
 };
 use xep0332::Jid;
 
 use crate::{
     Aggregator, Summary,
-    agenda::Agenda,
+    agenda::{Agenda, is_hosted},
     macro_offers,
     triggers::{CHANGES, PLANNED},
 };
+
+const IDS_PER_EVENT: usize = 1000;
 
 /// A round up to its bid.
 pub struct Draft {
@@ -72,23 +77,29 @@ impl Aggregator {
             Position { macro_offers: draft.aggregation.macro_offers.clone(), firm: draft.agenda.firm.clone() };
         let clearing: Clearing = self.context.call(Method::PUT, &market, "/position", &position).await?;
 
-        let (agenda, revised, macro_rows, mut summary) = compute(move || {
+        let (agenda, revised, macro_rows, hosted, mut summary) = compute(move || {
             let schedules = draft.aggregation.split.disaggregate(&clearing.schedules).map_err(Problem::internal)?;
             let revised = revisions(&draft, &schedules)?;
             let macro_rows = macro_offers::rows(&draft, Some(&clearing.schedules))?;
             let summary = Summary::new(&draft, &schedules)?;
-            Ok((draft.agenda, revised, macro_rows, summary))
+            let hosted = hosted_load(&draft.agenda, &schedules);
+            Ok((draft.agenda, revised, macro_rows, hosted, summary))
         })
         .await?;
+        if hosted != Load::default() {
+            self.context.send(Method::PUT, &market, "/position/hosted", &hosted).await?;
+        }
 
         let mut transaction = self.database.write().await?;
         summary.round = transaction.count("rounds", 1).await?;
-        assign(&mut transaction, summary.round, revised).await?;
+        let assigned = assign(&mut transaction, summary.round, revised).await?;
+        let events =
+            assignments(summary.round, agenda.entries.iter().filter(|entry| assigned.contains(&entry.number)))?;
         close(&mut transaction, agenda.over).await?;
         macro_offers::replace(&mut transaction, macro_rows).await?;
         summary.keep(&mut transaction).await?;
         transaction.count_up_to(PLANNED, changes).await?;
-        transaction.commit().await?;
+        self.outbox.commit(transaction, events).await?;
 
         if let Some(time) = agenda.next_round {
             self.plan_by(time);
@@ -112,15 +123,31 @@ fn revisions(draft: &Draft, schedules: &[Schedule]) -> Result<Vec<(i64, String)>
         .collect()
 }
 
-/// Passes over the offers that were changed, withdrawn or started while the round ran.
-async fn assign(transaction: &mut Transaction, round: i64, revised: Vec<(i64, String)>) -> Result<()> {
+/// The part of the position that agents would take to another aggregator, if this one were gone.
+fn hosted_load(agenda: &Agenda, schedules: &[Schedule]) -> Load {
+    let mut load = agenda.firm_and_hosted.clone();
+    let planned = agenda.entries.iter().zip(&agenda.offers).zip(schedules);
+    planned.filter(|((entry, _), _)| is_hosted(entry)).for_each(|((_, offer), schedule)| load.add(offer, schedule));
+    load
+}
+
+/// An event for each owner, rather than for each offer.
+fn assignments<'a>(round: i64, assigned: impl Iterator<Item = &'a Entry>) -> Result<Vec<Notice>> {
+    let mut by_owner: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    assigned.for_each(|entry| by_owner.entry(&entry.owner).or_default().push(&entry.id));
+    let parts = by_owner.iter().flat_map(|(owner, ids)| ids.chunks(IDS_PER_EVENT).map(move |ids| (owner, ids)));
+    let event = |(owner, ids)| Event::new(OFFER_ASSIGNED, &json!({"owner": owner, "round": round, "ids": ids}));
+    parts.map(|part| Ok(event(part)?.of(part.0).into())).collect()
+}
+
+/// Passes over the offers that were changed, withdrawn or started while the round ran, and returns the others' numbers.
+async fn assign(transaction: &mut Transaction, round: i64, revised: Vec<(i64, String)>) -> Result<HashSet<i64>> {
     let sql = "WITH new (number, schedule, revision) AS ({rows})
                UPDATE offers SET state = 'assigned', schedule = new.schedule, revision = new.revision,
                    unsent = CASE WHEN peer IS NULL THEN 0 ELSE unsent + 1 END
-               FROM new WHERE offers.number = new.number AND due IS NOT NULL AND firm = 0";
+               FROM new WHERE offers.number = new.number AND due IS NOT NULL AND firm = 0 RETURNING offers.number";
     let rows = revised.into_iter().map(|(number, schedule)| [number.into(), schedule.into(), round.into()]);
-    transaction.for_rows(sql, rows.collect()).await?;
-    Ok(())
+    transaction.for_rows(sql, rows.collect()).await?.iter().map(|row| Ok(row.try_get(0)?)).collect()
 }
 
 async fn close(transaction: &mut Transaction, over: Vec<(i64, Option<String>)>) -> Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! One agent hosts many homes. A device runs whatever happens to the aggregator: with no schedule, it runs its default.
 
+mod aggregators;
 mod commands;
 mod controller;
 mod device;
@@ -12,13 +13,13 @@ mod reports;
 mod runner;
 mod schedules;
 
-use axum::{
-    extract::FromRef,
-    routing::{get, post, put},
-};
+use axum::extract::FromRef;
 use vme_migrations::{Database, Transaction};
 use vme_offer_book::{self as book, Entry, pages};
-use vme_service::{Api, Context, ErrorForm, Result, Routes, Service};
+use vme_service::{
+    Api, Context, ErrorForm, Outbox, Result, Routes, Service,
+    events::{PROVIDER_BACK, PROVIDER_GONE},
+};
 
 pub use controller::Setpoint;
 pub use device::{Device, Kind, Program};
@@ -27,6 +28,7 @@ pub use device::{Device, Kind, Program};
 struct Agent {
     context: Context,
     database: Database,
+    outbox: Outbox,
 }
 
 impl FromRef<Agent> for Database {
@@ -52,17 +54,26 @@ impl Agent {
 
 /// Also takes up the schedules that were running at the last stop.
 pub async fn start(context: Context, database: Database) -> Result<Service> {
-    let agent = Agent { context: context.clone(), database };
+    let agent = Agent { outbox: Outbox::new(&context, &database), context: context.clone(), database };
     agent.follow_up(&book::select(&agent.database, "due IS NOT NULL AND power IS NOT NULL", vec![]).await?);
+    agent.review_aggregators();
+    agent.withdraw_moved_offers().await?;
     Ok(Routes::new(&context)
-        .add(Api::DEVICES, "/ders", get(devices::list).post(devices::add))
-        .add(Api::DEVICES, "/ders/{id}", get(devices::show).put(devices::put).delete(devices::delete))
-        .add(Api::DEVICES, "/ders/{id}/flexoffer/{duration}", post(offers::make_within))
-        .add(Api::DEVICES, "/flexoffers", get(pages::list).post(offers::submit))
-        .add(Api::DEVICES, "/flexoffers/{id}", get(pages::show).delete(offers::withdraw))
-        .add(Api::DEVICES, "/flexoffers/{id}/{startdate}/{enddate}", post(offers::make_between))
-        .add(Api::DEVICES, "/flexoffers/{id}/execute", post(schedules::execute))
-        .add(Api::SCHEDULES, "/flexoffers/{id}/schedule", put(schedules::receive_one))
-        .add(Api::SCHEDULES, "/schedules", put(schedules::receive_many))
+        .get(Api::DEVICES, "/ders", devices::list)
+        .post(Api::DEVICES, "/ders", devices::add)
+        .get(Api::DEVICES, "/ders/{id}", devices::show)
+        .put(Api::DEVICES, "/ders/{id}", devices::put)
+        .delete(Api::DEVICES, "/ders/{id}", devices::delete)
+        .post(Api::DEVICES, "/ders/{id}/flexoffer/{duration}", offers::make_within)
+        .get(Api::DEVICES, "/flexoffers", pages::list)
+        .post(Api::DEVICES, "/flexoffers", offers::submit)
+        .get(Api::DEVICES, "/flexoffers/{id}", pages::show)
+        .delete(Api::DEVICES, "/flexoffers/{id}", offers::withdraw)
+        .post(Api::DEVICES, "/flexoffers/{id}/{startdate}/{enddate}", offers::make_between)
+        .post(Api::DEVICES, "/flexoffers/{id}/execute", schedules::execute)
+        .put(Api::SCHEDULES, "/flexoffers/{id}/schedule", schedules::receive_one)
+        .put(Api::SCHEDULES, "/schedules", schedules::receive_many)
+        .on_event(PROVIDER_GONE, "/providers/gone", aggregators::hear_of_providers)
+        .on_event(PROVIDER_BACK, "/providers/back", aggregators::hear_of_providers)
         .finish(agent, ErrorForm::ProblemDocument))
 }

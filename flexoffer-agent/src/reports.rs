@@ -1,13 +1,15 @@
-//! The job that keeps the aggregator up to date.
+//! The jobs that keep the aggregators up to date.
 
 use axum::http::Method;
 use flexoffer::{State, Time};
 use serde_json::value::RawValue;
+use vme_migrations::{AnyRow, Read, Row};
 use vme_offer_book::{self as book, Entry, Reply};
 use vme_service::{
-    Api, Result,
+    Result,
     messages::{OfferNews, Run},
 };
+use xep0332::Jid;
 
 use crate::{Agent, controller};
 
@@ -16,28 +18,45 @@ const BATCH: i64 = 2000;
 const BATCH_BYTES: usize = 32 << 20;
 
 impl Agent {
-    pub(crate) fn report_soon(&self) {
-        self.context.run_by(self.context.now(), "reporting to the aggregator", self.clone(), report);
-    }
-
-    /// Notes where new offers go before they do, since a schedule is taken only from there and may come at once.
-    async fn address_new_offers(&self) -> Result<()> {
-        if book::select(&self.database, "unsent > 0 AND peer IS NULL LIMIT 1", vec![]).await?.is_empty() {
-            return Ok(());
-        }
-        let aggregator = self.context.provider(Api::HOSTED_OFFERS).await?;
-        let mut transaction = self.database.write().await?;
-        let sql = "UPDATE offers SET peer = $1 WHERE unsent > 0 AND peer IS NULL";
-        transaction.execute(sql, vec![aggregator.to_string().into()]).await?;
-        Ok(transaction.commit().await?)
+    /// Each aggregator has a job of its own, so that one that is away delays no other.
+    pub(crate) fn report_to(&self, aggregator: Jid) {
+        let name = format!("reporting to {aggregator}");
+        self.context.run_by(self.context.now(), name, (self.clone(), aggregator), |(agent, aggregator)| async move {
+            let outcome = report(&agent, &aggregator).await;
+            outcome.inspect_err(|_| agent.review_aggregators())
+        });
     }
 }
 
-async fn report(agent: Agent) -> Result<Option<Time>> {
-    agent.address_new_offers().await?;
-    let condition = "unsent > 0 AND peer = (SELECT MIN(peer) FROM offers WHERE unsent > 0) ORDER BY number LIMIT $1";
-    let mut entries = book::select(&agent.database, condition, vec![BATCH.into()]).await?;
-    let Some(aggregator) = entries.first().and_then(|entry| entry.peer.clone()) else { return Ok(None) };
+/// Tells an aggregator that is back which offers it has lost. That comes first, since some may have returned to it.
+async fn withdraw_moved(agent: &Agent, aggregator: &Jid) -> Result<bool> {
+    let sql = "SELECT owner, id FROM moved WHERE peer = $1 LIMIT $2";
+    let rows = agent.database.rows(sql, vec![aggregator.as_str().into(), BATCH.into()]).await?;
+    let withdrawal =
+        |row: &AnyRow| Ok(OfferNews { owner: row.try_get(0)?, id: row.try_get(1)?, terms: None, run: None });
+    let items = rows.iter().map(withdrawal).collect::<Result<Vec<_>>>()?;
+    if items.is_empty() {
+        return Ok(false);
+    }
+    agent.context.send(Method::POST, aggregator, "/hosted", &items).await?;
+    let keys = items.into_iter().map(|item| [aggregator.as_str().into(), item.owner.into(), item.id.into()]).collect();
+    let mut transaction = agent.database.write().await?;
+    let sql = "WITH told (peer, owner, id) AS ({rows})
+               DELETE FROM moved WHERE (peer, owner, id) IN (SELECT peer, owner, id FROM told)";
+    transaction.for_rows(sql, keys).await?;
+    transaction.commit().await?;
+    Ok(true)
+}
+
+async fn report(agent: &Agent, aggregator: &Jid) -> Result<Option<Time>> {
+    let condition = "peer = $1 AND unsent > 0 ORDER BY number LIMIT $2";
+    let mut entries = book::select(&agent.database, condition, vec![aggregator.as_str().into(), BATCH.into()]).await?;
+    if withdraw_moved(agent, aggregator).await? {
+        return Ok(Some(agent.context.now()));
+    }
+    if entries.is_empty() {
+        return Ok(None);
+    }
     let (mut items, mut bytes) = (Vec::new(), 0);
     for entry in &entries {
         let item = news(entry)?;
@@ -48,7 +67,7 @@ async fn report(agent: Agent) -> Result<Option<Time>> {
         }
     }
     entries.truncate(items.len());
-    let reply: Reply = agent.context.call(Method::POST, &aggregator, "/hosted", &items).await?;
+    let reply: Reply = agent.context.call(Method::POST, aggregator, "/hosted", &items).await?;
 
     let mut transaction = agent.database.write().await?;
     // Only an offer that is still `offered` waits for an answer, and none returns to that state.

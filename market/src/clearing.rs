@@ -1,17 +1,23 @@
 //! Clearing one trader's macro offers in the room that the others leave.
 
-use axum::{Json, extract::State};
+use axum::{Json, extract::State, http::StatusCode};
 use flexoffer::{Load, Power, Slot, limits::MAX_KW};
+use serde_json::json;
 use vme_migrations::Read;
+use vme_planner::Report;
 use vme_service::{
-    JsonBody, Problem, Result, Scope, compute,
-    messages::{Clearing, Outlook, Position},
+    JsonBody, Notice, Problem, Result, Role, Scope, compute,
+    events::{Event, MARKET_CLEARED, OVERLOAD},
+    messages::{Clearing, Move, Outlook, Position},
 };
 
-use crate::Market;
+use crate::{Market, conditions::changed};
 
 /// Each trader's load, under its name.
 const POSITION: &str = "position";
+/// The part of that which belongs to offers that an agent hosts.
+const HOSTED: &str = "hosted";
+const OVERLOADS_PER_EVENT: usize = 1000;
 /// Estimates of unknown prices look back this far.
 const PRICE_HISTORY_SLOTS: i64 = 2 * 96;
 
@@ -37,10 +43,7 @@ pub async fn clear(
     trader: Scope,
     JsonBody(position): JsonBody<Position>,
 ) -> Result<Json<Clearing>> {
-    let most = Power(MAX_KW).during(Slot::LENGTH).0;
-    if let Some((location, slot, _)) = position.firm.iter().find(|(_, _, energy)| energy.0.abs() > most) {
-        return Err(Problem::invalid(format!("firm has more than {most} kWh at {location:?} in the slot {slot}")));
-    }
+    check("firm", &position.firm)?;
     let _one_at_a_time = market.clearing.lock().await;
     let Outlook { prices, grid } = market.outlook(&trader.owner).await?;
     let (plan, load) = compute(move || {
@@ -52,6 +55,54 @@ pub async fn clear(
     .await?;
     let mut transaction = market.database.write().await?;
     transaction.put_document(POSITION, &trader.owner, &load).await?;
-    transaction.commit().await?;
+    transaction.delete_document(HOSTED, &trader.owner).await?;
+    market.outbox.commit(transaction, events(&trader.owner, &plan.report)?).await?;
     Ok(Json(Clearing { schedules: plan.schedules, report: plan.report }))
+}
+
+fn check(field: &str, load: &Load) -> Result<()> {
+    let most = Power(MAX_KW).during(Slot::LENGTH).0;
+    load.iter().find(|(_, _, energy)| energy.0.abs() > most).map_or(Ok(()), |(location, slot, _)| {
+        Err(Problem::invalid(format!("{field} has more than {most} kWh at {location:?} in the slot {slot}")))
+    })
+}
+
+fn events(trader: &str, report: &Report) -> Result<Vec<Notice>> {
+    let mut events = Vec::new();
+    if report.offers > 0 {
+        let payload = json!({"trader": trader, "macroOffers": report.offers, "overloads": report.overloads.len()});
+        events.push(Event::new(MARKET_CLEARED, &payload)?);
+    }
+    for overloads in report.overloads.chunks(OVERLOADS_PER_EVENT) {
+        events.push(Event::new(OVERLOAD, &json!({"trader": trader, "overloads": overloads}))?);
+    }
+    Ok(events.into_iter().map(|event| event.of(trader).for_roles(&[Role::Grid]).into()).collect())
+}
+
+/// An aggregator knows this only once it has split the result.
+pub async fn note_hosted(
+    State(market): State<Market>,
+    trader: Scope,
+    JsonBody(load): JsonBody<Load>,
+) -> Result<StatusCode> {
+    check("the load", &load)?;
+    let mut transaction = market.database.write().await?;
+    transaction.put_document(HOSTED, &trader.owner, &load).await?;
+    transaction.commit().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Frees the room of offers that have left an aggregator that is gone, so that they are not counted twice.
+pub async fn release_hosted(State(market): State<Market>, JsonBody(event): JsonBody<Event>) -> Result<StatusCode> {
+    let Move { from, .. } = event.read()?;
+    let _one_at_a_time = market.clearing.lock().await;
+    let mut transaction = market.database.write().await?;
+    let (position, hosted) = (transaction.document(POSITION, &from).await?, transaction.document(HOSTED, &from).await?);
+    if let Some((mut position, hosted)) = Option::<Load>::zip::<Load>(position, hosted) {
+        hosted.iter().for_each(|(location, slot, energy)| position.add_at(location, [(slot, -energy)]));
+        transaction.put_document(POSITION, &from, &position).await?;
+        transaction.delete_document(HOSTED, &from).await?;
+        market.outbox.commit(transaction, vec![changed("positions")?]).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }

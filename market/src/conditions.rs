@@ -9,11 +9,17 @@ use flexoffer::{Grid, Price, Prices, Slot, Time};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use vme_migrations::{Read, Row};
-use vme_service::{Problem, Result, compute};
+use vme_service::{
+    Caller, Deed, Notice, Problem, Result, Role, compute,
+    events::{Event, MARKET_CHANGED},
+    sha256,
+};
 
 use crate::Market;
 
 const KIND: &str = "market";
+/// The audit trail keeps a file of up to this size whole, and of any other its hash.
+const LARGEST_AUDITED_FILE: usize = 4096;
 
 impl Market {
     /// The prices from one slot up to another.
@@ -42,7 +48,8 @@ pub async fn show_prices(State(market): State<Market>, Query(period): Query<Peri
 }
 
 /// Adds to the known prices. Where a slot has one already, the new one holds.
-pub async fn set_prices(State(market): State<Market>, file: Bytes) -> Result<Json<Value>> {
+pub async fn set_prices(State(market): State<Market>, caller: Caller, file: Bytes) -> Result<Json<Value>> {
+    let audited = describe(&file);
     let prices = compute(move || Prices::read(&file).map_err(Problem::invalid)).await?;
     let mut transaction = market.database.write().await?;
     match (transaction.document::<String>(KIND, "currency").await?, prices.currency()) {
@@ -56,9 +63,11 @@ pub async fn set_prices(State(market): State<Market>, file: Bytes) -> Result<Jso
     transaction
         .for_rows("INSERT INTO prices {rows} ON CONFLICT (slot) DO UPDATE SET price = excluded.price", rows)
         .await?;
-    market.commit_change(transaction).await?;
     let (from, to) = prices.span().map(|span| (span.start, span.end)).unzip();
-    Ok(Json(json!({"slots": prices.iter().count(), "from": from, "to": to, "currency": prices.currency()})))
+    let read = json!({"slots": prices.iter().count(), "from": from, "to": to, "currency": prices.currency()});
+    let deed = Deed::new(&caller.name, "prices.set", json!({"read": read, "file": audited}));
+    market.outbox.commit(transaction, vec![changed("prices")?, deed.into()]).await?;
+    Ok(Json(read))
 }
 
 pub async fn show_grid(State(market): State<Market>) -> Result<Json<Grid>> {
@@ -66,11 +75,25 @@ pub async fn show_grid(State(market): State<Market>) -> Result<Json<Grid>> {
 }
 
 /// Replaces the whole grid.
-pub async fn set_grid(State(market): State<Market>, file: Bytes) -> Result<Json<Value>> {
+pub async fn set_grid(State(market): State<Market>, caller: Caller, file: Bytes) -> Result<Json<Value>> {
+    let audited = describe(&file);
     let grid = compute(move || Grid::read(&file).map_err(Problem::invalid)).await?;
     vme_planner::check_grid(&grid).map_err(Problem::invalid)?;
     let mut transaction = market.database.write().await?;
     transaction.put_document(KIND, "grid", &grid).await?;
-    market.commit_change(transaction).await?;
-    Ok(Json(json!({"locations": grid.locations().len()})))
+    let read = json!({"locations": grid.locations().len()});
+    let deed = Deed::new(&caller.name, "limits.set", json!({"read": read, "file": audited}));
+    market.outbox.commit(transaction, vec![changed("grid")?, deed.into()]).await?;
+    Ok(Json(read))
+}
+
+/// Has the aggregators plan again.
+pub fn changed(what: &str) -> Result<Notice> {
+    let event = Event::new(MARKET_CHANGED, &json!({"what": what}))?.with("what", what);
+    Ok(event.for_roles(&[Role::Aggregator, Role::Trader, Role::Grid, Role::Home]).into())
+}
+
+fn describe(file: &[u8]) -> Value {
+    let text = (file.len() <= LARGEST_AUDITED_FILE).then(|| String::from_utf8_lossy(file));
+    json!({"bytes": file.len(), "sha256": sha256(file), "text": text})
 }

@@ -2,31 +2,36 @@
 
 mod clearing;
 mod conditions;
-mod news;
 
 use std::sync::Arc;
 
-use axum::routing::{get, put};
 use vme_migrations::Database;
-use vme_service::{Api, Context, ErrorForm, Routes, Service};
+use vme_service::{Api, Context, ErrorForm, Outbox, Routes, Service, events::OFFERS_MOVED};
 
 #[derive(Clone)]
 struct Market {
     context: Context,
     database: Database,
+    outbox: Outbox,
     /// Held for a whole clearing, so that no room is sold twice.
     clearing: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub fn start(context: Context, database: Database) -> Service {
-    let market = Market { context: context.clone(), database, clearing: Arc::default() };
-    market.announce();
+    let market = Market {
+        outbox: Outbox::new(&context, &database),
+        context: context.clone(),
+        database,
+        clearing: Arc::default(),
+    };
     Routes::new(&context)
-        .add(Api::PRICES, "/prices", get(conditions::show_prices))
-        .add(Api::SET_PRICES, "/prices", put(conditions::set_prices))
-        .add(Api::GRID, "/grid", get(conditions::show_grid))
-        .add(Api::SET_GRID, "/grid", put(conditions::set_grid))
-        .add(Api::BIDDING, "/outlook", get(clearing::outlook))
-        .add(Api::BIDDING, "/position", put(clearing::clear))
+        .get(Api::PRICES, "/prices", conditions::show_prices)
+        .put(Api::SET_PRICES, "/prices", conditions::set_prices)
+        .get(Api::GRID, "/grid", conditions::show_grid)
+        .put(Api::SET_GRID, "/grid", conditions::set_grid)
+        .get(Api::BIDDING, "/outlook", clearing::outlook)
+        .put(Api::BIDDING, "/position", clearing::clear)
+        .put(Api::BIDDING, "/position/hosted", clearing::note_hosted)
+        .on_event(OFFERS_MOVED, "/moves", clearing::release_hosted)
         .finish(market, ErrorForm::ProblemDocument)
 }

@@ -26,6 +26,11 @@ impl Role {
         matches!(self, Self::Core | Self::Aggregator | Self::Market | Self::Agent)
     }
 
+    /// Whether its requests are held to a rate, and to so many bytes at once.
+    pub(crate) fn is_rationed(self) -> bool {
+        self != Self::Operator && !self.is_service()
+    }
+
     pub fn largest_body(self) -> usize {
         let megabytes = match self {
             Self::Home | Self::System => 8,
@@ -49,13 +54,25 @@ pub struct Identity {
     /// Where its offers count. Empty for the whole grid.
     pub location: String,
     pub jid: BareJid,
+    /// The names and IP addresses at which the operator says it serves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+}
+
+impl Identity {
+    /// One that has no place on the grid and serves at no host.
+    pub fn new(name: &str, role: Role, jid: BareJid) -> Self {
+        Self { name: name.into(), role, location: String::new(), jid, hosts: Vec::new() }
+    }
 }
 
 /// A group of routes that is granted as one. The registry lists it as a service definition.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
 pub struct Api {
     pub name: &'static str,
     /// Who may call it without a rule, besides the operator.
+    #[serde(skip)]
     roles: &'static [Role],
 }
 
@@ -72,17 +89,31 @@ use Role::{Agent, Aggregator, Core, Grid, Home, Market, System, Trader};
 
 const EVERYBODY: &[Role] = &[Home, Trader, Grid, System, Core, Aggregator, Market, Agent];
 
+const SERVICES: &[Role] = &[Core, Aggregator, Market, Agent];
+
 apis! {
     ECHO = "echo" for EVERYBODY;
+    METRICS = "metrics" for &[];
+    EVENTS = "events" for &[];
+    NOTIFICATION = "event-notification" for &[Core];
+    CALLS = "calls-under-way" for SERVICES;
+    CLOCK = "clock" for &[];
+
     DISCOVERY = "service-discovery" for EVERYBODY;
     ORCHESTRATION = "orchestration-service" for EVERYBODY;
+    PUBLIC_KEY = "auth-public-key" for EVERYBODY;
+    PUBLISH = "event-publish" for EVERYBODY;
+    SUBSCRIBE = "event-subscribe" for EVERYBODY;
+    UNSUBSCRIBE = "event-unsubscribe" for EVERYBODY;
     MANAGEMENT = "core-management" for &[];
-    CLOCK = "clock" for &[];
+    ACCOUNTING = "accounting" for &[];
+    JOINING = "core-joining" for &[];
+    DIRECTORY = "core-directory" for SERVICES;
+    SUPPORT = "core-support" for SERVICES;
 
     OFFERS = "flex-offers" for &[Home];
     HOSTED_OFFERS = "hosted-flex-offers" for &[Agent];
     ROUNDS = "rounds" for &[];
-    MARKET_NEWS = "market-news" for &[Market];
 
     PRICES = "prices" for &[Home, Trader, Grid, Aggregator];
     SET_PRICES = "set-prices" for &[];
@@ -100,7 +131,8 @@ impl Api {
         Self::ALL.iter().copied().find(|api| api.name == name)
     }
 
-    pub(crate) fn admits(self, role: Role) -> bool {
-        self.roles.contains(&role)
+    /// Whether the role may call it without a rule.
+    pub fn admits(self, role: Role) -> bool {
+        role == Role::Operator || self.roles.contains(&role)
     }
 }

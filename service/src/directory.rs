@@ -1,75 +1,139 @@
-//! The identities and rules, in memory so that no request waits on a check. Authorization keeps them current.
+//! The identities and their rules, in memory so that no request waits on a check.
+//!
+//! Authorization keeps the one in its own process current, and every other process follows that one.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use parking_lot::RwLock;
-use ring::digest;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use xep0332::BareJid;
 
-use crate::{Api, Identity, Role};
+use crate::{Api, Identity};
 
-/// Lets a consumer use one service of one provider. All three are names.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Rule {
-    pub consumer: String,
+/// What a rule lets its consumer use.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Permit {
     pub provider: String,
     pub service: String,
 }
 
+/// All that a service must know of a caller.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub identity: Arc<Identity>,
+    /// The hashes of its token and of its certificate.
+    pub token: Option<String>,
+    pub certificate: Option<String>,
+    /// Only those for our own services.
+    pub permits: BTreeSet<Permit>,
+}
+
+impl From<Identity> for Member {
+    fn from(identity: Identity) -> Self {
+        Self { identity: Arc::new(identity), token: None, certificate: None, permits: BTreeSet::new() }
+    }
+}
+
+impl Member {
+    pub fn may_use(&self, provider: &str, api: Api) -> bool {
+        api.admits(self.identity.role)
+            || self.permits.iter().any(|permit| permit.provider == provider && permit.service == api.name)
+    }
+}
+
 #[derive(Clone, Default)]
-pub struct Directory(Arc<RwLock<Indexes>>);
+pub struct Directory(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    indexes: RwLock<Indexes>,
+    /// Counts the changes.
+    version: watch::Sender<u64>,
+}
 
 #[derive(Default)]
 struct Indexes {
-    by_name: HashMap<String, Arc<Identity>>,
-    by_jid: HashMap<BareJid, Arc<Identity>>,
-    by_token_hash: HashMap<String, Arc<Identity>>,
-    rules: HashSet<Rule>,
+    by_name: HashMap<String, Arc<Member>>,
+    by_jid: HashMap<BareJid, Arc<Member>>,
+    by_token: HashMap<String, Arc<Member>>,
+    by_certificate: HashMap<String, Arc<Member>>,
+    /// Each name's last change, looked up both ways.
+    versions: HashMap<String, u64>,
+    changed: BTreeMap<u64, String>,
 }
 
 impl Directory {
-    pub fn add(&self, identity: Identity, token_hash: Option<String>) {
-        let identity = Arc::new(identity);
-        let mut indexes = self.0.write();
-        indexes.by_name.insert(identity.name.clone(), identity.clone());
-        indexes.by_jid.insert(identity.jid.clone(), identity.clone());
-        indexes.by_token_hash.extend(token_hash.map(|hash| (hash, identity)));
+    /// Adds, replaces or, with `None`, removes the member of this name.
+    pub fn set(&self, name: &str, member: Option<Member>) {
+        let indexes = &mut *self.0.indexes.write();
+        if let Some(old) = indexes.by_name.remove(name) {
+            // A follower may have heard first that somebody else has this address now.
+            if indexes.by_jid.get(&old.identity.jid).is_some_and(|holder| Arc::ptr_eq(holder, &old)) {
+                indexes.by_jid.remove(&old.identity.jid);
+            }
+            old.token.iter().for_each(|hash| drop(indexes.by_token.remove(hash)));
+            old.certificate.iter().for_each(|hash| drop(indexes.by_certificate.remove(hash)));
+        }
+        if let Some(new) = member.map(Arc::new) {
+            indexes.by_jid.insert(new.identity.jid.clone(), new.clone());
+            indexes.by_token.extend(new.token.clone().map(|hash| (hash, new.clone())));
+            indexes.by_certificate.extend(new.certificate.clone().map(|hash| (hash, new.clone())));
+            indexes.by_name.insert(name.into(), new);
+        }
+        let version = self.version() + 1;
+        if let Some(earlier) = indexes.versions.insert(name.into(), version) {
+            indexes.changed.remove(&earlier);
+        }
+        indexes.changed.insert(version, name.into());
+        self.0.version.send_replace(version);
     }
 
-    pub fn set_rules(&self, rules: HashSet<Rule>) {
-        self.0.write().rules = rules;
+    pub fn member(&self, name: &str) -> Option<Arc<Member>> {
+        self.0.indexes.read().by_name.get(name).cloned()
     }
 
     pub fn by_name(&self, name: &str) -> Option<Arc<Identity>> {
-        self.0.read().by_name.get(name).cloned()
+        self.member(name).map(|member| member.identity.clone())
     }
 
     pub fn by_jid(&self, jid: &BareJid) -> Option<Arc<Identity>> {
-        self.0.read().by_jid.get(jid).cloned()
+        self.member_at(jid).map(|member| member.identity.clone())
     }
 
-    pub fn by_token(&self, token: &str) -> Option<Arc<Identity>> {
-        self.0.read().by_token_hash.get(&token_hash(token)).cloned()
+    pub(crate) fn member_at(&self, jid: &BareJid) -> Option<Arc<Member>> {
+        self.0.indexes.read().by_jid.get(jid).cloned()
     }
 
-    /// The one decision behind both the orchestrator's answers and each route's guard.
-    pub fn allows(&self, consumer: &str, provider: &str, service: &str) -> bool {
-        let indexes = self.0.read();
-        let by_role = |role| role == Role::Operator || Api::named(service).is_some_and(|api| api.admits(role));
-        let rule = || Rule { consumer: consumer.into(), provider: provider.into(), service: service.into() };
-        indexes.by_name.get(consumer).is_some_and(|identity| by_role(identity.role)) || indexes.rules.contains(&rule())
+    pub(crate) fn member_with_token(&self, hash: &str) -> Option<Arc<Member>> {
+        self.0.indexes.read().by_token.get(hash).cloned()
     }
-}
 
-/// 256 random bits, as text.
-pub fn new_secret() -> String {
-    hex::encode(rand::random::<[u8; 32]>())
-}
+    pub(crate) fn member_with_certificate(&self, hash: &str) -> Option<Arc<Member>> {
+        self.0.indexes.read().by_certificate.get(hash).cloned()
+    }
 
-/// A fast hash is enough, since a token is too random to guess.
-pub fn token_hash(token: &str) -> String {
-    hex::encode(digest::digest(&digest::SHA256, token.as_bytes()))
+    pub fn names(&self) -> Vec<String> {
+        self.0.indexes.read().by_name.keys().cloned().collect()
+    }
+
+    pub fn version(&self) -> u64 {
+        *self.0.version.borrow()
+    }
+
+    /// Resolves once there is a change after `version`.
+    pub async fn changed_after(&self, version: u64) {
+        let _ = self.0.version.subscribe().wait_for(|now| *now > version).await;
+    }
+
+    /// The version now, and what holds for each name that has changed after `version`.
+    pub fn changes_after(&self, version: u64) -> (u64, BTreeMap<String, Option<Member>>) {
+        let indexes = self.0.indexes.read();
+        let names = indexes.changed.range(version.saturating_add(1)..).map(|(_, name)| name);
+        let changes = names.map(|name| (name.clone(), indexes.by_name.get(name).map(|member| (**member).clone())));
+        (self.version(), changes.collect())
+    }
 }

@@ -1,6 +1,6 @@
 //! What handlers take from a request.
 
-use std::{ops::Deref, sync::Arc};
+use std::{net::IpAddr, ops::Deref, sync::Arc};
 
 use axum::{
     body::Bytes,
@@ -18,6 +18,16 @@ pub struct Caller {
     pub(crate) identity: Arc<Identity>,
     /// Where it can be called back, if it came by XMPP.
     pub address: Option<Jid>,
+    /// Where it is calling from, if it came by HTTP.
+    pub(crate) ip: Option<IpAddr>,
+}
+
+impl Caller {
+    /// Whether we may send requests to this host for it: it is calling from there, or was enrolled with it.
+    pub fn is_at(&self, host: &str) -> bool {
+        let is_named = |ip: IpAddr| host.parse() == Ok(ip) || host == "localhost" && ip.is_loopback();
+        self.ip.is_some_and(is_named) || self.hosts.iter().any(|own| own == host)
+    }
 }
 
 impl Deref for Caller {

@@ -155,6 +155,7 @@ impl Agenda {
         job.running = false;
         job.failures = if result.is_ok() { 0 } else { job.failures.saturating_add(1) };
         let next = result.unwrap_or_else(|problem| {
+            crate::metrics::JOB_FAILURES.inc();
             if job.failures % FAILURES_PER_WARNING == 1 {
                 tracing::warn!("{name} failed and will be retried: {problem}");
             }

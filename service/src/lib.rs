@@ -1,19 +1,31 @@
-//! What every vme service needs: callers and their rights, errors, time, and calling another service.
+//! What every vme service needs: callers and their rights, errors, time, events, and calling another service.
 
 mod access;
 mod context;
 mod directory;
+pub mod events;
+mod exchange;
 mod extract;
 mod gate;
 mod jobs;
+pub mod membership;
 pub mod messages;
+pub mod metrics;
+mod outbox;
 mod problem;
+mod ration;
 mod routes;
+mod secrets;
+mod usage;
 
 pub use access::{Api, Identity, Role};
 pub use context::{Context, XMPP_INTERFACE, path_segment};
-pub use directory::{Directory, Rule, new_secret, token_hash};
+pub use directory::{Directory, Member, Permit};
 pub use extract::{Caller, JsonBody, Paging, Scope, read_json};
+pub use gate::{Gate, Peer, is_loopback};
 pub use jobs::Jobs;
+pub use outbox::{Deed, Notice, Outbox, Parcel};
 pub use problem::{ErrorForm, Problem, Result, compute, explain_errors};
 pub use routes::{Routes, Service};
+pub use secrets::{new_secret, sha256};
+pub use usage::{Meter, Usage};

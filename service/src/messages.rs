@@ -47,6 +47,14 @@ pub struct Position {
     pub firm: Load,
 }
 
+/// The payload of [`crate::events::OFFERS_MOVED`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Move {
+    /// The name of the aggregator that is gone.
+    pub from: String,
+    pub offers: u64,
+}
+
 /// The market's answer to a [`Position`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Clearing {

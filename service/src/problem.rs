@@ -125,6 +125,11 @@ pub async fn explain_errors(State(form): State<ErrorForm>, response: Response) -
     if head.status == StatusCode::UNAUTHORIZED {
         head.headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
+    if [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE, StatusCode::GATEWAY_TIMEOUT]
+        .contains(&head.status)
+    {
+        head.headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    }
     head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     head.headers.remove(header::CONTENT_LENGTH);
     (head, Json(document)).into_response()
@@ -136,6 +141,7 @@ fn arrowhead_kind(status: StatusCode) -> (StatusCode, &'static str) {
         StatusCode::CONFLICT => (StatusCode::BAD_REQUEST, "INVALID_PARAMETER"),
         StatusCode::NOT_FOUND => (status, "DATA_NOT_FOUND"),
         StatusCode::SERVICE_UNAVAILABLE => (StatusCode::GATEWAY_TIMEOUT, "UNAVAILABLE"),
+        StatusCode::TOO_MANY_REQUESTS => (status, "UNAVAILABLE"),
         _ if status.is_client_error() => (status, "BAD_PAYLOAD"),
         _ => (status, "GENERIC"),
     }

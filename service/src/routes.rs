@@ -1,48 +1,95 @@
 //! Building a service's router, so that no route can lack a guard.
 
-use axum::{
-    Router,
-    middleware::{from_fn_with_state, map_response_with_state},
-    routing::{MethodRouter, get},
-};
+use std::sync::Arc;
 
-use crate::{Api, Context, ErrorForm, explain_errors, gate};
+use axum::{
+    Json, Router,
+    extract::{Path, Request},
+    handler::Handler,
+    middleware::{from_fn_with_state, map_response_with_state},
+    routing::{MethodRouter, delete, get, post, put},
+};
+use serde::Serialize;
+
+use crate::{
+    Api, Context, ErrorForm, explain_errors,
+    gate::{self, Guard},
+    membership::Place,
+    metrics::{self, RouteMetrics},
+};
 
 /// A service, ready for both transports.
 pub struct Service {
     pub router: Router,
-    /// What it lists in the registry.
-    pub apis: Vec<Api>,
+    /// The APIs that it lists in the registry, each with its first route.
+    pub apis: Vec<Place>,
+    /// The types of event that it is to be sent.
+    pub subscriptions: Vec<Place>,
+}
+
+#[derive(Clone, Serialize)]
+struct Route {
+    method: &'static str,
+    path: &'static str,
+    service: Api,
 }
 
 pub struct Routes<S> {
     context: Context,
     router: Router<S>,
-    apis: Vec<Api>,
+    routes: Vec<Route>,
+    subscriptions: Vec<Place>,
+}
+
+macro_rules! methods {
+    ($($method:ident = $name:literal),*) => {$(
+        pub fn $method<T: 'static>(self, api: Api, path: &'static str, handler: impl Handler<T, S>) -> Self {
+            self.add(Route { method: $name, path, service: api }, $method(handler))
+        }
+    )*};
 }
 
 impl<S: Clone + Send + Sync + 'static> Routes<S> {
     pub fn new(context: &Context) -> Self {
-        let routes = Self { context: context.clone(), router: Router::new(), apis: Vec::new() };
-        routes.add(Api::ECHO, "/echo", get(async || "Got it!"))
+        let gate = context.gate.clone();
+        Self { context: context.clone(), router: Router::new(), routes: Vec::new(), subscriptions: Vec::new() }
+            .get(Api::ECHO, "/echo", async || "Got it!")
+            .get(Api::METRICS, "/metrics", metrics::show)
+            .get(Api::CALLS, "/calls/{id}", async move |Path(id): Path<String>| gate.calls.check(&id))
     }
 
-    pub fn add(mut self, api: Api, path: &str, handlers: MethodRouter<S>) -> Self {
-        let guard = from_fn_with_state((self.context.clone(), api), gate::admit);
-        self.router = self.router.route(path, handlers.route_layer(guard));
-        if !self.apis.contains(&api) {
-            self.apis.push(api);
-        }
+    methods!(get = "GET", post = "POST", put = "PUT", delete = "DELETE");
+
+    /// Has the Event Handler send each event of this type to `handler`, at least once.
+    pub fn on_event<T: 'static>(mut self, event_type: &str, path: &'static str, handler: impl Handler<T, S>) -> Self {
+        self.subscriptions.push(Place { name: event_type.into(), path: path.into() });
+        self.post(Api::NOTIFICATION, path, handler)
+    }
+
+    fn add(mut self, route: Route, handler: MethodRouter<S>) -> Self {
+        let (provider, api) = (self.context.name.clone(), route.service);
+        let guard =
+            Guard { gate: self.context.gate.clone(), metrics: RouteMetrics::new(&provider, api), provider, api };
+        let guard = from_fn_with_state(Arc::new(guard), gate::guard);
+        self.router = self.router.route(route.path, handler.route_layer(guard));
+        self.routes.push(route);
         self
     }
 
     pub fn finish(self, state: S, form: ErrorForm) -> Service {
-        let router = self
-            .router
-            .fallback(async || axum::http::StatusCode::NOT_FOUND)
+        let all = [&self.routes[..], &[Route { method: "GET", path: "/routes", service: Api::ECHO }]].concat();
+        let Self { context, router, routes, subscriptions } = self.get(Api::ECHO, "/routes", async move || Json(all));
+        let router = router
+            .fallback(move |request: Request| gate::no_such_route(context.gate.clone(), request))
             .with_state(state)
-            .layer(from_fn_with_state(self.context.directory.clone(), gate::identify))
             .layer(map_response_with_state(form, explain_errors));
-        Service { router, apis: self.apis }
+        // Hearing its events has no route here, but a rule can grant it.
+        let mut apis = vec![Place { name: Api::EVENTS.name.into(), path: String::new() }];
+        for Route { path, service, .. } in routes {
+            if apis.iter().all(|listed| listed.name != service.name) {
+                apis.push(Place { name: service.name.into(), path: path.into() });
+            }
+        }
+        Service { router, apis, subscriptions }
     }
 }

@@ -31,9 +31,9 @@ struct Arguments {
 enum Command {
     /// Watch a simulated neighbourhood use the real services, on a fast clock
     Demo(demo::Demo),
-    /// Run all services, with their own XMPP server and database
+    /// Run the services; by default all, with their own XMPP server and database
     Serve(server::Serve),
-    /// Give a home or another system its credentials
+    /// Give a home or another system its credentials, or list, rotate or revoke them
     Enroll(client::Enroll),
     /// Send one request, by HTTP or by XMPP
     Call(client::Call),

@@ -2,7 +2,6 @@
 
 use std::{
     io::{Read, Write},
-    net::IpAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -10,9 +9,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::{
     body::{Body, Bytes, to_bytes},
-    http::{Method, Request, StatusCode, Uri, uri::Authority},
+    http::{Method, Request, StatusCode, Uri},
 };
-use reqwest::Certificate;
 use tower::ServiceExt;
 
 use super::{credentials, http};
@@ -68,10 +66,10 @@ impl Call {
         let client = match (self.url.scheme_str(), folder) {
             (Some("https"), None) => http::builder(),
             (Some("https"), Some(folder)) => {
-                http::builder().tls_certs_merge([Certificate::from_der(&credentials::authority(folder)?)?])
+                http::builder().tls_backend_preconfigured(crate::tls::client(credentials::authorities(folder)?, true)?)
             }
             (Some("http"), _) => {
-                let local = self.url.authority().is_some_and(is_loopback);
+                let local = self.url.host().is_some_and(vme_service::is_loopback);
                 ensure!(
                     local || folder.is_none(),
                     "{} would get the token in the clear: use https:// or httpx://",
@@ -87,11 +85,6 @@ impl Call {
             None => request,
         })
     }
-}
-
-fn is_loopback(authority: &Authority) -> bool {
-    let host = authority.host().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn read_body(file: &Path) -> Result<Vec<u8>> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 use vme_core_services::Enrolled;
@@ -16,21 +16,37 @@ use crate::{
 pub const FILE: &str = "credentials.toml";
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Credentials {
     name: String,
     token: String,
     jid: BareJid,
     password: String,
+    #[serde(default)]
     http: String,
+    #[serde(default)]
+    https: String,
     xmpp: String,
+    /// Whether the XMPP server may have a certificate from a public authority, as an outside one would.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    outside_xmpp: bool,
 }
 
 pub fn write(out: &Path, enrolled: Enrolled, server: Addresses) -> Result<()> {
     let Enrolled { identity, token, password, authority, certificate, key } = enrolled;
-    let (http, xmpp) = (server.http, server.xmpp.to_string());
-    let credentials = Credentials { name: identity.name, token, jid: identity.jid, password, http, xmpp };
-    let files = [(FILE, toml::to_string(&credentials)?), (CA, authority), ("cert.pem", certificate), ("key.pem", key)];
+    let Addresses { http, https, xmpp, public, components, .. } = server;
+    let outside_xmpp = components.is_none();
+    let (name, jid, http) = (identity.name, identity.jid, if public { https.clone() } else { http });
+    let credentials = toml::to_string(&Credentials { name, token, jid, password, http, https, xmpp, outside_xmpp })?;
+    // The owner may have added the authority of its XMPP server.
+    let authorities = read(&out.join(CA)).ok().filter(|known| known.contains(&authority)).unwrap_or(authority);
+    let files = [(FILE, credentials), (CA, authorities), ("cert.pem", certificate), ("key.pem", key)];
     files.iter().try_for_each(|(name, text)| write_private(out, name, text))
+}
+
+/// Whose credentials a folder holds.
+pub fn name(folder: &Path) -> Result<String> {
+    Ok(read_toml::<Credentials>(&folder.join(FILE))?.name)
 }
 
 /// A data folder serves as the operator's credentials.
@@ -42,14 +58,16 @@ pub fn token(folder: &Path) -> Result<String> {
 }
 
 pub fn login(folder: &Path) -> Result<Login> {
-    let Credentials { jid, password, xmpp, .. } =
+    let Credentials { jid, password, xmpp, outside_xmpp, .. } =
         read_toml(&folder.join(FILE)).context("httpx:// needs the credentials that `vme enroll` writes")?;
-    let tls = crate::tls::client(authority(folder)?)?;
+    let tls = crate::tls::client(authorities(folder)?, outside_xmpp)?.into();
     Ok(Login::Client { server: xmpp, jid: jid.into(), password, tls })
 }
 
-pub fn authority(folder: &Path) -> Result<CertificateDer<'static>> {
+pub fn authorities(folder: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let file = folder.join(CA);
-    CertificateDer::from_pem_slice(read(&file)?.as_bytes())
-        .with_context(|| format!("{} is no certificate", file.display()))
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(read(&file)?.as_bytes()).collect();
+    let all = all.unwrap_or_default();
+    ensure!(!all.is_empty(), "{} is no certificate", file.display());
+    Ok(all)
 }

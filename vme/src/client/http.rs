@@ -1,6 +1,7 @@
 //! Calling the server's JSON routes by HTTP.
 
 use anyhow::{Context, Result, bail};
+use axum::body::Bytes;
 use reqwest::{Body, Client, ClientBuilder, Method, redirect::Policy};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -33,14 +34,18 @@ impl Http {
         self.send(method, path, serde_json::to_vec(body)?).await
     }
 
-    /// A refusal is a [`vme_service::Problem`].
     pub async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, body: impl Into<Body>) -> Result<T> {
+        Ok(serde_json::from_slice(&self.bytes(method, path, body).await?)?)
+    }
+
+    /// A refusal is a [`vme_service::Problem`].
+    pub async fn bytes(&self, method: Method, path: &str, body: impl Into<Body>) -> Result<Bytes> {
         let request = self.client.request(method, format!("{}{path}", self.base)).bearer_auth(&self.token).body(body);
         let response = request.send().await.with_context(|| format!("cannot reach the server at {}", self.base))?;
         let (status, body) = (response.status(), response.bytes().await?);
         if !status.is_success() {
             bail!(vme_service::Problem::from_answer(status, &body));
         }
-        Ok(serde_json::from_slice(&body)?)
+        Ok(body)
     }
 }

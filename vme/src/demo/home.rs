@@ -27,7 +27,7 @@ pub struct Home {
 impl Home {
     pub async fn enroll(operator: &Http, index: usize) -> Result<Self> {
         let (name, location) = (format!("home-{}", index + 1), Some(world::feeder(index)));
-        let form = Enrolment { name, role: Role::Home, location, jid: None };
+        let form = Enrolment { name, role: Role::Home, location, jid: None, hosts: Vec::new() };
         let enrolled: Enrolled = operator.json(Method::POST, "/authorization/mgmt/identities", &form).await?;
         let mut random = StdRng::seed_from_u64(index as u64);
         let mut some = |share, choices: [f64; 3]| random.random_bool(share).then(|| choices[random.random_range(0..3)]);

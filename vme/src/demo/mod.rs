@@ -72,9 +72,15 @@ impl Demo {
         let noon = first + (DAY / 2 - first.0).rem_euclid(DAY);
         let free_port = Some((Ipv4Addr::LOCALHOST, 0).into());
         let (http, simulated_time) = (self.http.or(free_port), Some(noon.start()));
-        let choices =
-            Choices { data: Some(data.into()), database: None, http, xmpp: free_port, domain: None, simulated_time };
-        let server = Server::start(&choices.over(Choices::default()).map_err(Failure::Input)?).await?;
+        let choices = Choices {
+            data: Some(data.into()),
+            http,
+            https: free_port,
+            xmpp: free_port,
+            simulated_time,
+            ..Choices::default()
+        };
+        let server = Server::start(&choices.over(Choices::default(), None).map_err(Failure::Input)?).await?;
         let token = data.join(folder::OPERATOR_TOKEN);
         writeln!(
             stdout(),

@@ -1,6 +1,6 @@
 //! The service that moves a simulated clock.
 
-use axum::{Json, extract::State, routing::get};
+use axum::{Json, extract::State};
 use chrono::Datelike;
 use flexoffer::{Time, limits::YEARS};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,8 @@ struct Reading {
 
 pub fn service(context: &Context) -> Service {
     Routes::new(context)
-        .add(Api::CLOCK, "/time", get(read).put(advance))
+        .get(Api::CLOCK, "/time", read)
+        .put(Api::CLOCK, "/time", advance)
         .finish(context.jobs.clone(), ErrorForm::ProblemDocument)
 }
 

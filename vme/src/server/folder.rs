@@ -2,13 +2,12 @@
 
 use std::{
     fs::{File, TryLockError},
-    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use vme_core_services::Authority;
+use vme_core_services::{Authority, TokenKey};
 use xep0332::BareJid;
 
 use crate::files::{make_private_folder, read, read_toml, write_private};
@@ -18,38 +17,59 @@ pub const OPERATOR_TOKEN: &str = "operator.token";
 const ADDRESSES: &str = "server.toml";
 const AUTHORITY: &str = "authority.toml";
 pub const DATABASES: &str = "db";
+const TOKEN_KEY: &str = "token-key.pem";
 const LOCK: &str = "lock";
 const SHORTEST_TOKEN: usize = 32;
 
-/// Where the server last listened.
+/// Where the server can be reached, as of its last start.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct Addresses {
     pub domain: BareJid,
     pub http: String,
-    pub xmpp: SocketAddr,
+    pub https: String,
+    pub xmpp: String,
+    /// Where other processes connect, if the XMPP server is the embedded one.
+    pub components: Option<String>,
+    /// Whether callers are taken to be on other machines.
+    pub public: bool,
 }
 
-/// The folder, for as long as this server alone has it.
+/// The folder. Several processes may share it, but only one of them can run the core.
 pub struct Folder {
     path: PathBuf,
-    _lock: File,
+    /// The file for this process's addresses.
+    addresses: String,
+    _lock: Option<File>,
 }
 
 impl Folder {
-    pub fn claim(path: &Path) -> Result<Self> {
-        let lock = make_private_folder(&path.join(DATABASES)).and_then(|()| File::create(path.join(LOCK)));
-        let lock = lock.with_context(|| format!("cannot write to the data folder {}", path.display()))?;
+    /// For the core, or else for a process whose first service has this name.
+    pub fn claim(path: &Path, service: Option<&str>) -> Result<Self> {
+        let unwritable = || format!("cannot write to the data folder {}", path.display());
+        make_private_folder(&path.join(DATABASES)).with_context(unwritable)?;
+        if let Some(name) = service {
+            return Ok(Self { path: path.into(), addresses: format!("server.{name}.toml"), _lock: None });
+        }
+        let lock = File::create(path.join(LOCK)).with_context(unwritable)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Ok(()) => Ok(Self { path: path.into(), addresses: ADDRESSES.into(), _lock: Some(lock) }),
             Err(TryLockError::WouldBlock) => bail!("another vme server is using the data folder {}", path.display()),
             Err(TryLockError::Error(error)) => Err(error).context(format!("cannot lock {}", path.display())),
         }
     }
 
+    pub fn token_key(&self) -> Result<TokenKey> {
+        let file = self.made_once(TOKEN_KEY, || Ok(TokenKey::generate()?))?;
+        TokenKey::load(&read(&file)?).with_context(|| format!("cannot use {}", file.display()))
+    }
+
     pub fn authority(&self) -> Result<Authority> {
         let file = self.made_once(AUTHORITY, || Ok(toml::to_string(&Authority::generate()?)?))?;
         let authority = Authority::load(read_toml(&file)?).with_context(|| format!("cannot use {}", file.display()))?;
-        write_private(&self.path, CA, authority.certificate())?;
+        if read(&self.path.join(CA)).ok().as_deref() != Some(authority.certificate()) {
+            write_private(&self.path, CA, authority.certificate())?;
+        }
         Ok(authority)
     }
 
@@ -59,12 +79,16 @@ impl Folder {
     }
 
     pub fn earlier_domain(&self) -> Result<Option<BareJid>> {
-        let file = self.path.join(ADDRESSES);
-        file.exists().then(|| read_toml(&file).map(|addresses: Addresses| addresses.domain)).transpose()
+        #[derive(Deserialize)]
+        struct Earlier {
+            domain: BareJid,
+        }
+        let file = [&self.addresses, ADDRESSES].map(|name| self.path.join(name)).into_iter().find(|file| file.exists());
+        file.map(|file| read_toml(&file).map(|earlier: Earlier| earlier.domain)).transpose()
     }
 
     pub fn publish(&self, addresses: &Addresses) -> Result<()> {
-        write_private(&self.path, ADDRESSES, &toml::to_string(addresses)?)
+        write_private(&self.path, &self.addresses, &toml::to_string(addresses)?)
     }
 
     fn made_once(&self, name: &str, make: impl FnOnce() -> Result<String>) -> Result<PathBuf> {

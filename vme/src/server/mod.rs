@@ -1,7 +1,12 @@
 //! `vme serve`.
 
+mod certificates;
 mod clock;
 pub mod folder;
+mod host;
+mod http;
+mod hub;
+mod listeners;
 mod settings;
 mod wiring;
 
@@ -12,11 +17,12 @@ use anyhow::Result;
 pub use settings::{Choices, DEFAULT_DATA};
 pub use wiring::Server;
 
+use self::settings::Part;
 use crate::{exit::Failure, files::read_toml};
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// A TOML file with any of the keys data, http, xmpp and domain
+    /// A TOML file whose keys are the names of the flags below
     #[arg(long, env = "VME_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -26,16 +32,34 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> Result<(), Failure> {
         let file = self.config.as_deref().map(read_toml).transpose().map_err(Failure::Input)?;
-        let settings = self.choices.over(file.unwrap_or_default()).map_err(Failure::Input)?;
-        let stop = stop_signal()?;
-        let mut server = Server::start(&settings).await?;
-        let folder::Addresses { domain, http, xmpp } = &server.addresses;
-        println!("vme is serving {http}, and {domain} by XMPP at {xmpp}");
-        println!("The operator's token is in {}", settings.data.join(folder::OPERATOR_TOKEN).display());
-        tokio::select! {
-            () = stop => Ok(()),
-            error = server.failure() => Err(error.into()),
+        let secret = std::env::var("VME_COMPONENT_SECRET").ok().filter(|secret| !secret.is_empty());
+        let settings = self.choices.over(file.unwrap_or_default(), secret).map_err(Failure::Input)?;
+        let mut stop = std::pin::pin!(stop_signal()?);
+        let mut server = tokio::select! {
+            () = &mut stop => return Ok(()),
+            server = Server::start(&settings) => server?,
+        };
+        let folder::Addresses { domain, http, https, xmpp, .. } = &server.addresses;
+        if settings.runs(Part::Core) {
+            println!("vme is serving {http} and {https}, and {domain} by XMPP at {xmpp}");
+            println!("The operator's token is in {}", settings.data.join(folder::OPERATOR_TOKEN).display());
+        } else {
+            println!("vme is serving {http} and {https}, and has joined {domain}");
+            println!("The operator's token is the core's");
         }
+        if settings.insecure {
+            tracing::warn!("--insecure: every program on this machine can act as the operator");
+        }
+        tokio::select! {
+            () = stop => {}
+            error = server.failure() => return Err(error.into()),
+        }
+        // A second signal does not wait.
+        tokio::select! {
+            () = stop_signal()? => {}
+            () = server.drain() => {}
+        }
+        Ok(())
     }
 }
 

@@ -1,112 +1,117 @@
-//! Starting everything in order: databases, identities, the hub, the core services, the rest.
+//! Starting everything in order (databases, identities, the hub, the core services, the rest), and stopping it.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow};
-use axum::{
-    Router,
-    http::StatusCode,
-    middleware::map_response_with_state,
-    routing::{any, get},
-    serve::ListenerExt,
-};
-use futures::{StreamExt, stream::FuturesUnordered};
-use tokio::{net::TcpListener, task::JoinHandle};
-use vme_core_services::Core;
-use vme_service::{Api, Context, Directory, ErrorForm, Identity, Jobs, Role, Service, explain_errors};
-use xep0332::{BareJid, Login};
-use xmpp_hub::{Authenticator, Hub, ScramKeys};
+use futures::{StreamExt, future::try_join_all, stream::FuturesUnordered};
+use tokio::{task::JoinHandle, time::timeout};
+use vme_core_services::{Core, NAMES, Parts};
+use vme_migrations::Database;
+use vme_service::{Context, Gate, Jobs, Role, membership::Bookmark};
+use xep0332::{BareJid, Incoming};
 
 use super::{
+    certificates::{Renewal, Slot},
     clock,
     folder::{Addresses, Folder},
-    settings::Settings,
+    host::{self, Host, Hosted, patiently},
+    http,
+    hub::Accounts,
+    listeners::Listeners,
+    settings::{Part, Settings},
 };
 
-/// The services' names, which nobody can be enrolled under.
-const SERVICES: [(&str, Role); 8] = [
-    ("serviceregistry", Role::Core),
-    ("authorization", Role::Core),
-    ("orchestrator", Role::Core),
-    ("eventhandler", Role::Core),
-    ("clock", Role::Core),
-    ("market", Role::Market),
-    ("aggregator", Role::Aggregator),
-    ("agent", Role::Agent),
-];
+/// Whatever takes longer is cut off, which is as safe as a crash.
+const LONGEST_DRAIN: Duration = Duration::from_secs(25);
+/// For the last answers to leave their sockets.
+const LAST_WORDS: Duration = Duration::from_millis(100);
 
 /// A running server. All its parts end together with the runtime, so none sees another go and complains.
 pub struct Server {
     pub addresses: Addresses,
     tasks: FuturesUnordered<JoinHandle<()>>,
+    core: Option<Arc<Core>>,
+    /// Of the first service.
+    context: Context,
 }
 
 impl Server {
     /// Returns once every service answers.
     pub async fn start(settings: &Settings) -> Result<Self> {
-        let folder = Folder::claim(&settings.data)?;
+        let first = settings.parts.values().next().filter(|_| !settings.runs(Part::Core));
+        let folder = Folder::claim(&settings.data, first.map(String::as_str))?;
         let domain = settings.domain(folder.earlier_domain()?)?;
-        let http = listen(settings.http, "HTTP (--http)").await?;
-        let clients = listen(settings.xmpp, "XMPP (--xmpp)").await?;
-        let components = listen((Ipv4Addr::LOCALHOST, 0).into(), "XMPP components").await?;
-        let addresses = Addresses {
-            domain: domain.clone(),
-            http: format!("http://{}", http.local_addr()?),
-            xmpp: clients.local_addr()?,
-        };
-        let [core, market, aggregator, agent] =
-            ["core", "market", "aggregator", "agent"].map(|name| settings.storage.open(name));
-        let (core, market, aggregator, agent) = tokio::try_join!(core, market, aggregator, agent)?;
+        let listeners = Listeners::open(settings)?;
+        let (addresses, endpoint) = (listeners.addresses(settings, &domain)?, listeners.endpoint(settings)?);
+        let open = async |(part, name): (&Part, &String)| anyhow::Ok((*part, settings.storage.open(name).await?));
+        let databases = BTreeMap::from_iter(try_join_all(settings.parts.iter().map(open)).await?);
 
-        let (directory, jobs, authority) =
-            (Directory::default(), Jobs::new(settings.simulated_time), folder.authority()?);
-        let tls = crate::tls::server(&authority.certify_server(domain.as_str())?)?;
-        let decoy = authority.lasting_secret();
-        let core = Core::open(core, directory.clone(), jobs.clone(), domain.to_string(), authority).await?;
-        core.set_operator(&folder.operator_token()?)?;
-        for (name, role) in SERVICES {
-            let jid = BareJid::new(&format!("{name}.{domain}"))?;
-            directory.add(Identity { name: name.into(), role, location: String::new(), jid }, None);
+        let gate = Arc::new(Gate::new(settings.insecure, settings.rate_limit));
+        let xmpp_server =
+            settings.xmpp_server.clone().or(addresses.components.clone()).context("there is no XMPP server")?;
+        let host = Host { settings, xmpp_server, domain, gate, jobs: Jobs::new(settings.simulated_time) };
+        let core = match databases.get(&Part::Core) {
+            Some(database) => Some(open_core(&host, &folder, database.clone()).await?),
+            None => None,
+        };
+
+        let (tasks, certificate) = (FuturesUnordered::new(), Arc::<Slot>::default());
+        let mut hub_for_clients = None;
+        if let Some(((clients, components), core)) = listeners.hub.zip(core.clone()) {
+            let (gate, domain) = (host.gate.clone(), host.domain.clone());
+            let hub = Accounts { core, gate, domain, component_secret: settings.component_secret.clone() }
+                .hub(&certificate)?;
+            tasks.push(tokio::spawn(hub.clone().serve_components(components)));
+            hub_for_clients = Some(hub.serve_clients(clients));
         }
 
-        let secret = vme_service::new_secret();
-        let hub =
-            Hub::new(domain.clone(), tls, Arc::new(Accounts { core: core.clone(), secret: secret.clone(), decoy }));
-        let mut host = Host {
-            hub: components.local_addr()?,
-            domain: domain.as_str().into(),
-            secret,
-            directory,
-            jobs,
-            router: Router::new(),
-            tasks: FuturesUnordered::new(),
-            listings: Vec::new(),
+        let (mut services, mut incoming) = start_services(&host, core.as_ref(), &databases).await?;
+        let mut serve = |services: &[Hosted]| {
+            for (hosted, incoming) in services.iter().zip(incoming.drain(..services.len())) {
+                tasks.push(tokio::spawn(incoming.serve(hosted.service.router.clone())));
+            }
         };
-        host.tasks.push(tokio::spawn(hub.clone().serve_components(components)));
-        host.add("serviceregistry", async |context| Ok(core.registry(&context))).await?;
-        host.add("authorization", async |context| Ok(core.authorization(&context))).await?;
-        host.add("orchestrator", async |context| Ok(core.orchestrator(&context))).await?;
-        host.add("market", async |context| Ok(vme_market::start(context, market))).await?;
-        host.add("aggregator", async |context| vme_aggregator::start(context, aggregator).await).await?;
-        host.add("agent", async |context| flexoffer_agent::start(context, agent).await).await?;
-        futures::future::try_join_all(host.listings.iter().map(|(context, apis)| context.register(apis))).await?;
+        // The others answer only once they know who may call them.
+        let (of_core, others) = services.split_at(if core.is_some() { NAMES.len() } else { 0 });
+        serve(of_core);
+        for hosted in &services {
+            host.join(hosted, &endpoint).await?;
+        }
+        let context = services.first().context("there is no service to run")?.context.clone();
+        tasks.push(match core.clone() {
+            Some(core) => tokio::spawn(core.run()),
+            None => {
+                let known = patiently(|| context.catch_up(Bookmark::default()), |problem| !problem.is_final()).await?;
+                tokio::spawn(context.clone().follow_directory(known))
+            }
+        });
+        serve(others);
+
         if settings.simulated_time.is_some() {
-            host.add("clock", async |context| Ok(clock::service(&context))).await?;
+            // An outside XMPP server has no such component, and each process has its own clock.
+            let (context, incoming) = match hub_for_clients {
+                Some(_) => host.connect("clock").await.map(|(context, incoming)| (context, Some(incoming)))?,
+                None => (Context { name: "clock".into(), ..context.clone() }, None),
+            };
+            let service = clock::service(&context);
+            incoming.into_iter().for_each(|incoming| tasks.push(tokio::spawn(incoming.serve(service.router.clone()))));
+            services.push(Hosted { role: Role::Core, context, service });
         }
 
+        let own = settings.own_certificate.clone().map(|files| (Arc::default(), files));
+        let hosts = hosts(&host.domain, endpoint.host);
+        let tls = Renewal { context: context.clone(), hosts, issued: certificate, own }.start().await?;
+        let router = host::router(&services, databases.into_values().collect());
         folder.publish(&addresses)?;
-        let Host { router, jobs, tasks, .. } = host;
-        tasks.push(tokio::spawn(jobs.run()));
-        tasks.push(tokio::spawn(hub.serve_clients(clients)));
-        tasks.push(tokio::spawn(serve_http(http, router)));
+        tasks.push(tokio::spawn(host.jobs.run()));
+        hub_for_clients.into_iter().for_each(|serving| tasks.push(tokio::spawn(serving)));
+        tasks.push(tokio::spawn(http::serve(listeners.http, None, router.clone())));
+        tasks.push(tokio::spawn(http::serve(listeners.https, Some(tls.into()), router)));
         tokio::spawn(async move {
             let _claimed = folder;
             std::future::pending::<()>().await;
         });
-        Ok(Self { addresses, tasks })
+        Ok(Self { addresses, tasks, core, context })
     }
 
     /// Resolves if any part stops, so that the server never limps on half alive.
@@ -116,72 +121,78 @@ impl Server {
             _ => anyhow!("a part of the server has stopped"),
         }
     }
-}
 
-/// Puts services on both transports.
-struct Host {
-    hub: SocketAddr,
-    domain: Arc<str>,
-    secret: String,
-    directory: Directory,
-    jobs: Jobs,
-    router: Router,
-    tasks: FuturesUnordered<JoinHandle<()>>,
-    listings: Vec<(Context, Vec<Api>)>,
-}
-
-impl Host {
-    async fn add(
-        &mut self,
-        name: &str,
-        start: impl AsyncFnOnce(Context) -> vme_service::Result<Service>,
-    ) -> Result<()> {
-        let jid = BareJid::new(&format!("{name}.{}", self.domain))?;
-        let login = Login::Component { server: self.hub.to_string(), jid, secret: self.secret.clone() };
-        let (link, incoming) = xep0332::connect(login).await.with_context(|| format!("{name} cannot reach the hub"))?;
-        let (domain, directory, jobs) = (self.domain.clone(), self.directory.clone(), self.jobs.clone());
-        let context = Context { name: name.into(), domain, directory, jobs, link };
-        let Service { router, apis } = start(context.clone()).await?;
-        self.tasks.push(tokio::spawn(incoming.serve(router.clone())));
-        self.router = std::mem::take(&mut self.router).nest(&format!("/{name}"), router);
-        self.listings.push((context, apis));
-        Ok(())
+    /// Answers the requests that are under way and no others, and hands in the last counts.
+    pub async fn drain(&self) {
+        let drain = async {
+            self.context.gate.drain().await;
+            match &self.core {
+                Some(core) => core.store_usage().await,
+                None => self.context.catch_up(Bookmark::default()).await.map(drop),
+            }
+        };
+        match timeout(LONGEST_DRAIN, drain).await {
+            Ok(Ok(())) => {}
+            Ok(Err(problem)) => tracing::info!("the last calls were not accounted for: {problem}"),
+            Err(_) => tracing::warn!("stopping, although requests are still under way"),
+        }
+        tokio::time::sleep(LAST_WORDS).await;
     }
 }
 
-struct Accounts {
-    core: Arc<Core>,
-    /// Made anew at each start, and known only to this process.
-    secret: String,
-    decoy: String,
+async fn open_core(host: &Host<'_>, folder: &Folder, database: Database) -> Result<Arc<Core>> {
+    let parts = Parts {
+        database,
+        gate: host.gate.clone(),
+        jobs: host.jobs.clone(),
+        domain: host.domain.clone(),
+        authority: folder.authority()?,
+        token_key: folder.token_key()?,
+        component_secret: host.settings.component_secret.clone(),
+    };
+    Ok(Core::open(parts, &folder.operator_token()?).await?)
 }
 
-impl Authenticator for Accounts {
-    fn client(&self, jid: &BareJid) -> Option<ScramKeys> {
-        self.core.login(jid)
+/// Connects and starts each service, the core's first. None answers yet.
+async fn start_services(
+    host: &Host<'_>,
+    core: Option<&Arc<Core>>,
+    databases: &BTreeMap<Part, Database>,
+) -> Result<(Vec<Hosted>, Vec<Incoming>)> {
+    let (mut services, mut incoming) = (Vec::new(), Vec::new());
+    let mut connect = async |name: &str| {
+        let (context, requests) = host.connect(name).await?;
+        incoming.push(requests);
+        anyhow::Ok(context)
+    };
+    if let Some(core) = core {
+        let [registry, authorization, orchestrator, events] = NAMES;
+        let contexts = [
+            connect(registry).await?,
+            connect(authorization).await?,
+            connect(orchestrator).await?,
+            connect(events).await?,
+        ];
+        let started = core.services(contexts.clone()).into_iter().zip(contexts);
+        services.extend(started.map(|(service, context)| Hosted { role: Role::Core, context, service }));
     }
-
-    fn component_secret(&self, _: &BareJid) -> Option<String> {
-        Some(self.secret.clone())
+    for (part, name) in host.settings.parts.iter().filter(|(part, _)| **part != Part::Core) {
+        let (context, database) = (connect(name).await?, databases[part].clone());
+        let (role, service) = match part {
+            Part::Market => (Role::Market, vme_market::start(context.clone(), database)),
+            Part::Aggregator => (Role::Aggregator, vme_aggregator::start(context.clone(), database).await?),
+            _ => (Role::Agent, flexoffer_agent::start(context.clone(), database).await?),
+        };
+        services.push(Hosted { role, context, service });
     }
-
-    fn decoy_secret(&self) -> Vec<u8> {
-        self.decoy.clone().into()
-    }
+    Ok((services, incoming))
 }
 
-async fn listen(address: SocketAddr, purpose: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} for {purpose}"))
-}
-
-async fn serve_http(listener: TcpListener, services: Router) {
-    let hint =
-        "the services are under /aggregator, /market, /agent, /serviceregistry, /authorization and /orchestrator";
-    let explain = map_response_with_state(ErrorForm::ProblemDocument, explain_errors);
-    let unknown = any(async move || (StatusCode::NOT_FOUND, hint)).layer(explain);
-    let router = services.route("/health", get(async || "ok")).fallback(unknown);
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    if let Err(error) = axum::serve(listener, router).await {
-        tracing::error!("HTTP has stopped: {error}");
+/// The names that the server's certificate is good for.
+fn hosts(domain: &BareJid, own: String) -> Vec<String> {
+    let mut hosts = ["localhost", "127.0.0.1", "::1", domain.as_str()].map(String::from).to_vec();
+    if !hosts.contains(&own) {
+        hosts.push(own);
     }
+    hosts
 }

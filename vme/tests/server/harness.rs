@@ -1,4 +1,5 @@
 use std::{
+    fs::File,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
@@ -18,6 +19,8 @@ use tower::ServiceExt;
 use xep0332::Login;
 
 use crate::tls;
+
+pub const SECRET: &str = "the components' secret";
 
 pub fn vme() -> Command {
     Command::new(env!("CARGO_BIN_EXE_vme"))
@@ -111,7 +114,10 @@ pub struct Server {
     /// None for SQLite.
     pub database: Option<String>,
     pub http: String,
+    pub https: String,
     pub xmpp: String,
+    /// Where other processes join it.
+    pub components: String,
 }
 
 impl Server {
@@ -126,7 +132,9 @@ impl Server {
             folder: TempDir::new().unwrap(),
             database: fresh_database(),
             http: String::new(),
+            https: String::new(),
             xmpp: String::new(),
+            components: String::new(),
         };
         server.launch(flags);
         server
@@ -143,11 +151,36 @@ impl Server {
     }
 
     fn launch(&mut self, flags: &[&str]) {
-        let mut serve = self.command(&["serve", "--http", "127.0.0.1:0", "--xmpp", "127.0.0.1:0"]);
-        serve.envs(self.database.iter().map(|url| ("VME_DATABASE", url)));
-        self.process = Some(Process::until_it_prints(serve.args(flags), "token"));
+        self.process = Some(self.serve(&[&["--components", "127.0.0.1:0"], flags].concat()));
         let addresses = read_toml(&self.path("vme-data/server.toml"));
-        [self.http, self.xmpp] = ["http", "xmpp"].map(|key| addresses[key].as_str().unwrap().to_owned());
+        [self.http, self.https, self.xmpp, self.components] =
+            ["http", "https", "xmpp", "components"].map(|key| addresses[key].as_str().unwrap().to_owned());
+    }
+
+    /// What any process of this market logs goes to the file `log`.
+    fn serve(&self, flags: &[&str]) -> Process {
+        let mut serve = self.command(&["serve"]);
+        for listener in ["--http", "--https", "--xmpp"].into_iter().filter(|listener| !flags.contains(listener)) {
+            serve.args([listener, "127.0.0.1:0"]);
+        }
+        serve
+            .args(flags)
+            .env("VME_COMPONENT_SECRET", SECRET)
+            .envs(self.database.iter().map(|url| ("VME_DATABASE", url)));
+        serve.stderr(File::options().create(true).append(true).open(self.path("log")).unwrap());
+        Process::until_it_prints(&mut serve, "token")
+    }
+
+    /// Starts an aggregator in a process of its own, and returns that with its HTTP address.
+    pub fn add_aggregator(&self, name: &str, flags: &[&str]) -> (Process, String) {
+        let own = ["--services", "aggregator", "--name", name, "--xmpp-server", &self.components];
+        let process = self.serve(&[&own, flags].concat());
+        let addresses = read_toml(&self.path(&format!("vme-data/server.{name}.toml")));
+        (process, addresses["http"].as_str().unwrap().to_owned())
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("log")).unwrap_or_default()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -188,7 +221,9 @@ impl Server {
             server: self.xmpp.clone(),
             jid: format!("{}/{resource}", self.credential(name, "jid")).parse().unwrap(),
             password: self.credential(name, "password"),
-            tls: tls::client(CertificateDer::from_pem_file(self.path(name).join("ca.pem")).unwrap()).unwrap(),
+            tls: tls::client(vec![CertificateDer::from_pem_file(self.path(name).join("ca.pem")).unwrap()], false)
+                .unwrap()
+                .into(),
         };
         let (client, incoming) = xep0332::connect(login).await.unwrap();
         let inbox = Inbox::default();
@@ -218,6 +253,23 @@ impl Server {
     }
 }
 
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The server logged:\n{}", self.log());
+        }
+    }
+}
+
+/// Waits for what follows the real time, as connections do.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(60);
+    while !holds().await {
+        assert!(std::time::Instant::now() < deadline, "still waiting until {what}");
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+}
+
 fn read_toml(file: &Path) -> toml::Table {
     std::fs::read_to_string(file).unwrap().parse().unwrap()
 }
@@ -241,12 +293,21 @@ impl Inbox {
     }
 }
 
+#[derive(Clone)]
 pub enum Caller {
     Http { base: String, token: String },
     Xmpp(xep0332::Client),
 }
 
 impl Caller {
+    /// The same caller at another process.
+    pub fn at(&self, base: &str) -> Self {
+        match self {
+            Self::Http { token, .. } => Self::Http { base: base.into(), token: token.clone() },
+            by_xmpp => by_xmpp.clone(),
+        }
+    }
+
     /// The status and the body, which is a JSON string if it is no JSON.
     pub async fn call(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
         let (status, body) = match self {

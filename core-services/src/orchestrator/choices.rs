@@ -1,0 +1,186 @@
+//! Which provider each consumer was last given, so that it can be told when another becomes the best.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use chrono::TimeDelta;
+use flexoffer::Time;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use vme_migrations::{Database, Read, Value};
+use vme_service::{
+    Result, compute,
+    events::{Event, ORCHESTRATION_CHANGED},
+};
+
+use super::ranking::Wish;
+use crate::{
+    Core,
+    catalogue::records::{Row, System, check_size},
+    registry::query::Hit,
+};
+
+const KIND: &str = "choice";
+/// A request does not wait for the disk. At worst a consumer misses news of a choice from just before a crash.
+const SAVED_WITHIN: TimeDelta = TimeDelta::seconds(1);
+
+/// The id of a service definition, and the name of a system.
+type Key = (i64, String);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Choice {
+    definition: i64,
+    consumer: String,
+    wish: Wish,
+    /// The id and name of a system, unless none is left.
+    provider: Option<(i64, String)>,
+}
+
+#[derive(Default)]
+pub struct Choices {
+    all: BTreeMap<Key, Arc<Choice>>,
+    /// How many consumers each provider has for each service.
+    consumers: HashMap<Key, usize>,
+    unsaved: BTreeSet<Key>,
+    untold: Vec<Event>,
+    /// The services whose providers or rules have changed since the last review.
+    stale: BTreeSet<i64>,
+}
+
+impl Choices {
+    pub async fn load(database: &Database) -> Result<Self> {
+        let mut choices = Self::default();
+        for choice in database.documents::<Arc<Choice>>(KIND).await? {
+            choices.set((choice.definition, choice.consumer.clone()), Some(choice));
+        }
+        Ok(choices)
+    }
+
+    pub(super) fn provider(&self, definition: i64, consumer: &str) -> Option<&String> {
+        Some(&self.all.get(&(definition, consumer.into()))?.provider.as_ref()?.1)
+    }
+
+    pub(super) fn consumers(&self, definition: i64, provider: &str) -> usize {
+        self.consumers.get(&(definition, provider.into())).copied().unwrap_or(0)
+    }
+
+    fn set(&mut self, key: Key, new: Option<Arc<Choice>>) {
+        for (choice, step) in [(self.all.remove(&key), -1), (new.clone(), 1)] {
+            if let Some((_, name)) = choice.and_then(|choice| choice.provider.clone()) {
+                let count = self.consumers.entry((key.0, name)).or_default();
+                *count = count.saturating_add_signed(step);
+            }
+        }
+        self.all.extend(new.map(|new| (key, new)));
+    }
+
+    fn of_service(&self, definition: i64) -> impl Iterator<Item = &Arc<Choice>> {
+        self.all.range((definition, String::new())..(definition + 1, String::new())).map(|(_, choice)| choice)
+    }
+}
+
+fn named(provider: &Row<System>) -> (i64, String) {
+    (provider.id, provider.system_name.clone())
+}
+
+impl Core {
+    pub(super) fn note_choice(self: &Arc<Self>, consumer: &str, wish: Wish, best: &Hit) -> Result<()> {
+        let (key, provider) = ((best.entry.definition, consumer.to_owned()), Some(named(&best.provider)));
+        if self.choices.read().all.get(&key).is_some_and(|old| old.provider == provider && old.wish == wish) {
+            return Ok(());
+        }
+        check_size("request", &wish)?;
+        let choice = Choice { definition: key.0, consumer: consumer.into(), wish, provider };
+        let mut choices = self.choices.write();
+        choices.set(key.clone(), Some(Arc::new(choice)));
+        choices.unsaved.insert(key);
+        drop(choices);
+        self.run_by(self.now() + SAVED_WITHIN, "reviewing the orchestrator's choices", review);
+        Ok(())
+    }
+
+    pub(crate) fn review_all_choices(self: &Arc<Self>) {
+        let definitions = self.choices.read().all.keys().map(|(definition, _)| *definition).collect();
+        self.review_choices(definitions);
+    }
+
+    pub(crate) fn review_choices(self: &Arc<Self>, mut definitions: BTreeSet<i64>) {
+        definitions.retain(|definition| self.choices.read().of_service(*definition).next().is_some());
+        if !definitions.is_empty() {
+            self.choices.write().stale.extend(definitions);
+            self.run_by(self.now(), "reviewing the orchestrator's choices", review);
+        }
+    }
+
+    /// Chooses anew for one consumer, and returns what to tell it. The choice is forgotten if either of them is.
+    fn choose_again(&self, old: &Arc<Choice>) -> Result<Option<Event>> {
+        let Choice { definition, consumer, wish, .. } = &**old;
+        let (key, is_known) =
+            ((*definition, consumer.clone()), self.read(|all| all.definitions.get(*definition).is_some()));
+        let best = self.look(|registry| registry.rank(consumer, wish, &self.choices.read())).ok().filter(|_| is_known);
+        let best = best.map(|hits| hits.into_iter().next().map(|hit| hit.provider));
+        let mut choices = self.choices.write();
+        let has_asked_again = choices.all.get(&key).is_none_or(|now| !Arc::ptr_eq(now, old));
+        if has_asked_again || best.as_ref().is_some_and(|best| best.as_ref().map(named) == old.provider) {
+            return Ok(None);
+        }
+        let new = best.as_ref().map(|best| Arc::new(Choice { provider: best.as_ref().map(named), ..(**old).clone() }));
+        choices.set(key.clone(), new);
+        choices.unsaved.insert(key);
+        let Some(provider) = best else { return Ok(None) };
+        let service = wish.query.service()?;
+        let payload = json!({"consumer": consumer, "service": service, "provider": provider});
+        Ok(Some(Event::new(ORCHESTRATION_CHANGED, &payload)?.of(consumer).with("service", &service)))
+    }
+}
+
+/// Stores the choices that have changed, together with the events that say so.
+async fn review(core: Arc<Core>) -> Result<Option<Time>> {
+    let reviewer = core.clone();
+    compute(move || {
+        let stale = std::mem::take(&mut reviewer.choices.write().stale);
+        let old: Vec<_> =
+            stale.iter().flat_map(|id| Vec::from_iter(reviewer.choices.read().of_service(*id).cloned())).collect();
+        for choice in &old {
+            let event = reviewer.choose_again(choice)?;
+            reviewer.choices.write().untold.extend(event);
+        }
+        Ok(())
+    })
+    .await?;
+    let (keys, events) = {
+        let choices = &mut *core.choices.write();
+        (std::mem::take(&mut choices.unsaved), std::mem::take(&mut choices.untold))
+    };
+    if keys.is_empty() {
+        return Ok(None);
+    }
+    save(&core, &keys, events.clone()).await.map(|()| None).inspect_err(|_| {
+        let mut choices = core.choices.write();
+        choices.unsaved.extend(keys);
+        choices.untold = events;
+    })
+}
+
+async fn save(core: &Arc<Core>, keys: &BTreeSet<Key>, events: Vec<Event>) -> Result<()> {
+    let (mut rows, mut forgotten) = (Vec::new(), Vec::new());
+    for key in keys {
+        let name = format!("{} {}", key.0, key.1);
+        match core.choices.read().all.get(key) {
+            Some(choice) => rows.push([KIND.into(), name.into(), Value::json(choice)?]),
+            None => forgotten.push(name),
+        }
+    }
+    let mut transaction = core.parts.database.write().await?;
+    let sql = "INSERT INTO documents {rows} ON CONFLICT (kind, name) DO UPDATE SET body = excluded.body";
+    transaction.for_rows(sql, rows).await?;
+    for name in forgotten {
+        transaction.delete_document(KIND, &name).await?;
+    }
+    let published = core.log(&mut transaction, "orchestrator", core.now(), events).await?;
+    transaction.commit().await?;
+    core.deliver(published);
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! The routes for systems, service definitions and interfaces.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{Query, State},
+    http::StatusCode,
+};
+use serde::Deserialize;
+use vme_service::{Caller, JsonBody, Problem, Result};
+
+use super::{check_name, check_quota};
+use crate::{
+    Core,
+    catalogue::{
+        Record,
+        records::{Definition, Interface, Row, System},
+    },
+};
+
+type Created<T> = Result<(StatusCode, Json<Row<T>>)>;
+
+/// How a query string names a system.
+#[derive(Deserialize)]
+pub struct SystemKey {
+    system_name: String,
+    address: String,
+    port: u16,
+}
+
+impl SystemKey {
+    pub fn of(&self, caller: &Caller) -> Result<System> {
+        let system = System::new(&self.system_name, &self.address, self.port)?;
+        check_name(caller, &system.system_name).map(|()| system)
+    }
+}
+
+impl Core {
+    /// Whether a caller may describe this system. Call it during an edit, so that the quota holds.
+    pub(super) fn check_system(&self, caller: &Caller, system: &System) -> Result<()> {
+        let name = &system.system_name;
+        check_name(caller, name)?;
+        if self.is_service(name) {
+            return Err(Problem::conflict(format!("{name} is the name of one of vme's own services")));
+        }
+        self.read(|catalogue| match catalogue.system(system) {
+            Some(_) => Ok(()),
+            None => check_quota(caller, "systems", || catalogue.systems.group(name).count()),
+        })
+    }
+}
+
+pub async fn register(
+    State(core): State<Arc<Core>>,
+    caller: Caller,
+    JsonBody(form): JsonBody<System>,
+) -> Created<System> {
+    let system = form.normalised()?;
+    let mut edit = core.edit().await?;
+    core.check_system(&caller, &system)?;
+    if core.read(|catalogue| catalogue.system(&system).is_some()) {
+        return Err(Problem::conflict(format!("The system {} already exists.", system.system_name)));
+    }
+    let system = edit.add(system).await?;
+    edit.commit().await?;
+    Ok((StatusCode::CREATED, Json(system)))
+}
+
+pub async fn unregister(State(core): State<Arc<Core>>, caller: Caller, Query(key): Query<SystemKey>) -> Result<()> {
+    let system = key.of(&caller)?;
+    let mut edit = core.edit().await?;
+    let system = core.read(|catalogue| catalogue.registered(&system))?;
+    edit.remove_with_dependents(system, &caller.name).await?;
+    edit.commit().await
+}
+
+pub async fn add_definition(
+    State(core): State<Arc<Core>>,
+    JsonBody(form): JsonBody<Definition>,
+) -> Created<Definition> {
+    add_named(&core, Definition::parse(&form.service_definition)?).await
+}
+
+pub async fn add_interface(State(core): State<Arc<Core>>, JsonBody(form): JsonBody<Interface>) -> Created<Interface> {
+    add_named(&core, Interface::parse(&form.interface_name)?).await
+}
+
+async fn add_named<T: Record<Group = String>>(core: &Arc<Core>, record: T) -> Created<T> {
+    let (name, mut edit) = (record.key().0, core.edit().await?);
+    if core.read(|catalogue| T::table(catalogue).named(&name).is_some()) {
+        return Err(Problem::conflict(format!("The {} {name} already exists.", T::KIND)));
+    }
+    let row = edit.add(record).await?;
+    edit.commit().await?;
+    Ok((StatusCode::CREATED, Json(row)))
+}

@@ -1,0 +1,114 @@
+//! Which aggregator each offer is with, and moving it to another when that one is gone.
+//!
+//! Only the agent runs a device, and it takes schedules for an offer from one aggregator at a time. So a move can
+//! never make an offer run twice.
+
+use std::collections::{BTreeSet, HashMap};
+
+use axum::{extract::State, http::StatusCode};
+use flexoffer::Time;
+use futures::{StreamExt, TryStreamExt, stream};
+use vme_migrations::{Read, Row};
+use vme_service::{
+    Api, Problem, Result, Role,
+    events::{Event, OFFERS_MOVED},
+    messages::Move,
+};
+use xep0332::Jid;
+
+use crate::Agent;
+
+const BATCH: i64 = 10_000;
+const QUESTIONS_AT_ONCE: usize = 32;
+
+impl Agent {
+    pub(crate) fn report_soon(&self) {
+        self.context.run_by(self.context.now(), "finding aggregators", self.clone(), address_offers);
+    }
+
+    pub(crate) fn review_aggregators(&self) {
+        self.context.run_by(self.context.now(), "looking for aggregators that are gone", self.clone(), leave_the_gone);
+    }
+
+    async fn aggregator_for(&self, owner: String) -> Result<(String, Jid)> {
+        let best = match self.context.providers(&owner, Api::OFFERS).await {
+            Err(problem) if !problem.is_final() => return Err(problem),
+            providers => providers.unwrap_or_default().into_iter().next(),
+        };
+        // An owner that may use the agent but no aggregator, or that has been revoked, goes where the agent would.
+        match best {
+            Some(aggregator) => Ok((owner, aggregator)),
+            None => Ok((owner, self.context.provider(Api::HOSTED_OFFERS).await?)),
+        }
+    }
+
+    async fn peers(&self, sql: &'static str) -> Result<Vec<Jid>> {
+        let rows = self.database.rows(sql, vec![]).await?;
+        rows.iter().map(|row| row.try_get::<&str, _>(0)?.parse().map_err(Problem::internal)).collect()
+    }
+
+    pub(crate) async fn withdraw_moved_offers(&self) -> Result<()> {
+        self.peers("SELECT DISTINCT peer FROM moved").await?.into_iter().for_each(|peer| self.report_to(peer));
+        Ok(())
+    }
+
+    async fn report_to_all(&self) -> Result<()> {
+        let sql = "SELECT DISTINCT peer FROM offers WHERE unsent > 0 AND peer IS NOT NULL";
+        self.peers(sql).await?.into_iter().for_each(|peer| self.report_to(peer));
+        Ok(())
+    }
+}
+
+/// Notes where new offers go before they do, since a schedule is taken only from there and may come at once.
+async fn address_offers(agent: Agent) -> Result<Option<Time>> {
+    agent.report_to_all().await?;
+    let sql = "SELECT number, owner FROM offers WHERE unsent > 0 AND peer IS NULL LIMIT $1";
+    let rows = agent.database.rows(sql, vec![BATCH.into()]).await?;
+    let offers =
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect::<Result<Vec<(i64, String)>>>()?;
+    if offers.is_empty() {
+        return Ok(None);
+    }
+    let owners: BTreeSet<_> = offers.iter().map(|(_, owner)| owner.clone()).collect();
+    let questions = stream::iter(owners).map(|owner| agent.aggregator_for(owner));
+    let chosen: HashMap<_, _> = questions.buffer_unordered(QUESTIONS_AT_ONCE).try_collect().await?;
+
+    let rows = offers.iter().map(|(number, owner)| [(*number).into(), chosen[owner].as_str().into()]).collect();
+    let sql = "WITH chosen (number, peer) AS ({rows})
+               UPDATE offers SET peer = chosen.peer FROM chosen WHERE offers.number = chosen.number";
+    let mut transaction = agent.database.write().await?;
+    transaction.for_rows(sql, rows).await?;
+    transaction.commit().await?;
+    Ok(Some(agent.context.now()))
+}
+
+pub async fn hear_of_providers(State(agent): State<Agent>) -> Result<StatusCode> {
+    agent.review_aggregators();
+    agent.report_soon();
+    agent.withdraw_moved_offers().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// An offer keeps its last schedule until the new aggregator sends one. With no other to go to, it stays.
+async fn leave_the_gone(agent: Agent) -> Result<Option<Time>> {
+    let sql = "SELECT peer FROM offers WHERE due IS NOT NULL AND peer IS NOT NULL
+               UNION SELECT peer FROM offers WHERE unsent > 0 AND peer IS NOT NULL";
+    let used = agent.peers(sql).await?;
+    let connected = agent.context.providers(&agent.context.name, Api::HOSTED_OFFERS).await?;
+    for gone in used.iter().filter(|peer| !connected.is_empty() && !connected.contains(peer)) {
+        let mut transaction = agent.database.write().await?;
+        let sql =
+            "INSERT INTO moved SELECT peer, owner, id FROM offers WHERE peer = $1 AND (due IS NOT NULL OR unsent > 0)
+                   ON CONFLICT DO NOTHING";
+        transaction.execute(sql, vec![gone.as_str().into()]).await?;
+        // Each aggregator counts its revisions by itself.
+        let sql = "UPDATE offers SET peer = NULL, revision = 0, unsent = unsent + 1
+                   WHERE peer = $1 AND (due IS NOT NULL OR unsent > 0)";
+        let offers = transaction.execute(sql, vec![gone.as_str().into()]).await?;
+        let from = gone.as_str().split('.').next().unwrap_or_default().into();
+        let event = Event::new(OFFERS_MOVED, &Move { from, offers })?.for_roles(&[Role::Market]);
+        agent.outbox.commit(transaction, vec![event.into()]).await?;
+        agent.report_soon();
+    }
+    Ok(None)
+}
