@@ -1,13 +1,12 @@
 //! Arrowhead's tokens: a JWT that we sign with RS512, encrypted to its provider with RSA-OAEP-256 and A256CBC-HS512.
 
-use aes::cipher::{BlockEncryptMut, KeyIvInit, block_padding::Pkcs7};
+use aes::cipher::{BlockModeEncrypt, KeyIvInit, block_padding::Pkcs7};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64_URL, Engine};
 use chrono::{TimeDelta, Utc};
 use ring::{hmac, rand::SystemRandom, signature};
 use rsa::{
-    Oaep, RsaPrivateKey, RsaPublicKey,
+    PrivateKey, PublicKey,
     pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding},
-    rand_core::OsRng,
     sha2::Sha256,
     traits::PublicKeyParts,
 };
@@ -36,12 +35,12 @@ pub(crate) struct Claims<'a> {
 impl TokenKey {
     /// A new RSA key in PEM. This takes some tenths of a second.
     pub fn generate() -> Result<String> {
-        let key = RsaPrivateKey::new(&mut OsRng, KEY_BITS).map_err(Problem::internal)?;
+        let key = PrivateKey::new(&mut rand::rng(), KEY_BITS).map_err(Problem::internal)?;
         Ok(key.to_pkcs8_pem(LineEnding::LF).map_err(Problem::internal)?.to_string())
     }
 
     pub fn load(pem: &str) -> Result<Self> {
-        let key = RsaPrivateKey::from_pkcs8_pem(pem).map_err(Problem::invalid)?;
+        let key = PrivateKey::from_pkcs8_pem(pem).map_err(Problem::invalid)?;
         let (private, public) = (key.to_pkcs8_der(), key.to_public_key().to_public_key_der());
         let signing = signature::RsaKeyPair::from_pkcs8(private.map_err(Problem::invalid)?.as_bytes());
         let public = BASE64_STANDARD.encode(public.map_err(Problem::invalid)?);
@@ -55,7 +54,7 @@ impl TokenKey {
     pub(crate) fn token(
         &self,
         Claims { consumer, service, interface }: Claims,
-        provider: &RsaPublicKey,
+        provider: &PublicKey,
     ) -> Result<String> {
         // Providers check against the real time, and their clocks may lag.
         let issued = Utc::now() - TimeDelta::minutes(1);
@@ -79,20 +78,20 @@ impl TokenKey {
 }
 
 /// Reads a system's `authenticationInfo`.
-pub(crate) fn provider_key(base64: &str) -> Result<RsaPublicKey> {
-    let key = BASE64_STANDARD.decode(base64).ok().and_then(|der| RsaPublicKey::from_public_key_der(&der).ok());
+pub(crate) fn provider_key(base64: &str) -> Result<PublicKey> {
+    let key = BASE64_STANDARD.decode(base64).ok().and_then(|der| PublicKey::from_public_key_der(&der).ok());
     key.filter(|key| key.size() * 8 >= KEY_BITS).ok_or_else(|| {
-        Problem::invalid("a TOKEN service needs an RSA key of 2,048 to 4,096 bits as its provider's authenticationInfo, which the role system is enrolled with")
+        Problem::invalid("a TOKEN service needs an RSA key of 2,048 to 8,192 bits as its provider's authenticationInfo, which the role system is enrolled with")
     })
 }
 
 /// RFC 7516's compact form, with the content encryption of RFC 7518, section 5.2.
-fn encrypt(text: &str, recipient: &RsaPublicKey) -> Result<String> {
+fn encrypt(text: &str, recipient: &PublicKey) -> Result<String> {
     let header = BASE64_URL.encode(r#"{"alg":"RSA-OAEP-256","enc":"A256CBC-HS512","cty":"JWT"}"#);
     let (mac_key, cipher_key, iv): ([u8; 32], [u8; 32], [u8; 16]) = rand::random();
-    let keys = recipient.encrypt(&mut OsRng, Oaep::new::<Sha256>(), &[mac_key, cipher_key].concat());
+    let keys = recipient.oaep_encrypt::<Sha256>(&[mac_key, cipher_key].concat());
     let cipher = cbc::Encryptor::<aes::Aes256>::new(&cipher_key.into(), &iv.into());
-    let encrypted = cipher.encrypt_padded_vec_mut::<Pkcs7>(text.as_bytes());
+    let encrypted = cipher.encrypt_padded_vec::<Pkcs7>(text.as_bytes());
     let header_bits = (header.len() as u64 * 8).to_be_bytes();
     let covered = [header.as_bytes(), &iv, &encrypted, &header_bits].concat();
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA512, &mac_key), &covered);

@@ -171,6 +171,7 @@ fn a_back_up_that_fails_keeps_the_last_one() {
     let server = Server::start("08:00");
     fs::write(server.path("saved.zip"), "the last one").unwrap();
     fs::create_dir(server.path("empty")).unwrap();
+    let before = server.folder.path().read_dir().unwrap().count();
     for (data, out, words) in [
         ("empty", "saved.zip", "found no database"),
         ("missing", "saved.zip", "cannot read missing"),
@@ -180,5 +181,5 @@ fn a_back_up_that_fails_keeps_the_last_one() {
         assert_fails(server.command(&["backup", "--data", data, "--out", out]).output().unwrap(), 2, words);
     }
     assert_eq!(fs::read_to_string(server.path("saved.zip")).unwrap(), "the last one");
-    assert_eq!(server.folder.path().read_dir().unwrap().count(), 3, "no draft is left");
+    assert_eq!(server.folder.path().read_dir().unwrap().count(), before, "no draft is left");
 }

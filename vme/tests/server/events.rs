@@ -194,6 +194,7 @@ async fn our_services_publish_to_those_whom_it_concerns() {
     let (grid, reader) = (server.enroll("grid", "grid", ""), server.enroll("reader", "trader", ""));
     server.set_hourly_prices("09:00", &[10.0, 20.0]).await;
     server.set_grid(",,0,1,,\n").await;
+    server.advance("08:00").await;
     home.post("/aggregator/flexoffers", car("direct", "09:00", 2, 10.0, 10.0)).await;
     home.put("/agent/ders/car", json!({"kind": "ev", "powerKw": 4, "energyKwh": 8, "controller": "charger"})).await;
     home.post(&format!("/agent/flexoffers/car/{}/{}", stamp("09:00"), stamp("11:00")), "").await;

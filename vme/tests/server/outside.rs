@@ -58,3 +58,26 @@ async fn slixmpp_sends_an_offer_and_reads_its_schedule() {
     server.operator().post("/aggregator/schedule", "").await;
     assert_eq!(call("GET", "/flexoffers/1", String::new())["flexOfferSchedule"]["startTime"], stamp("10:00"));
 }
+
+fn trade_with_arrowheads_client(server: &Server, core: &str, policy: &str) {
+    stdout_of(python("tests/arrowhead_roundtrip.py").args([core, policy]).arg(server.folder.path()));
+}
+
+#[test]
+#[ignore = "needs Python with arrowhead-client"]
+fn arrowheads_client_works_in_plain_mode() {
+    let server = Server::start_with(&["--insecure"]);
+    trade_with_arrowheads_client(&server, &server.http, "NOT_SECURE");
+}
+
+#[test]
+#[ignore = "needs Python with arrowhead-client"]
+fn arrowheads_client_works_with_certificates_and_tokens() {
+    for policy in ["CERTIFICATE", "TOKEN"] {
+        let server = Server::start_with(&[]);
+        for (name, role) in [("admin", "operator"), ("seller", "system"), ("buyer", "system"), ("stranger", "home")] {
+            server.enroll(name, role, "");
+        }
+        trade_with_arrowheads_client(&server, &server.https, policy);
+    }
+}
