@@ -42,8 +42,9 @@ CREATE INDEX offers_by_device ON offers (owner, device) WHERE device IS NOT NULL
 CREATE INDEX offers_unsent ON offers (peer, number) WHERE unsent > 0;
 
 -- Each offer's JSON, compressed. It is long and never changes, so it stays out of the row that does.
+-- It is inserted and deleted with that row. A foreign key would cost PostgreSQL more than the insert does.
 CREATE TABLE terms (
-    number BIGINT PRIMARY KEY REFERENCES offers ON DELETE CASCADE,
+    number BIGINT PRIMARY KEY,
     body BYTEA NOT NULL
 );
 

@@ -33,8 +33,10 @@ pub use writer::Transaction;
 
 /// One service's database: many readers and one writer.
 #[derive(Clone)]
-pub struct Database {
-    readers: Arc<readers::Readers>,
+pub struct Database(Arc<Parts>);
+
+struct Parts {
+    readers: readers::Readers,
     writer: writer::Queue,
     health: health::Health,
 }
@@ -42,12 +44,12 @@ pub struct Database {
 impl Database {
     /// Waits for the turn to write. Nobody else writes meanwhile, so do nothing slow before committing.
     pub async fn write(&self) -> Result<Transaction> {
-        self.health.check_connected()?;
-        self.writer.turn().await
+        self.0.health.check_connected()?;
+        self.0.writer.turn().await
     }
 
     /// Why the database cannot be used now. This reads only memory, and clears by itself once the cause has gone.
     pub fn failure(&self) -> Option<String> {
-        self.health.failure().map(|error| error.to_string())
+        self.0.health.failure().map(|error| error.to_string())
     }
 }

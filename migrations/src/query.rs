@@ -40,7 +40,7 @@ pub trait Read: Sized + Send {
 
 impl Read for &Database {
     async fn rows(self, sql: impl SqlSafeStr + Send, values: Vec<Value>) -> Result<Vec<AnyRow>> {
-        self.readers.rows(Statement::new(sql, values)).await
+        self.0.readers.rows(Statement::new(sql, values)).await
     }
 }
 

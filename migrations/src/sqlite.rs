@@ -17,11 +17,12 @@ use crate::{
     connection::{Sink, Statement},
 };
 
-/// `synchronous = FULL` is what makes a commit survive a power cut.
-pub const WRITER_SETTINGS: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
-/// Each statement costs a trip to the connection's thread, so rows go together.
-const ROWS_PER_STATEMENT: usize = 64;
+/// `synchronous = FULL` is what makes a commit survive a power cut. Savepoints stay in memory, and so need no disk.
+pub const WRITER_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
+                                   PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864";
+/// Each statement costs a trip to the connection's thread, so rows go together: many, or any number up to few.
+const MANY_ROWS: usize = 256;
+const FEW_ROWS: usize = 64;
 /// Each number of rows makes a statement of its own.
 const STATEMENTS_KEPT: usize = 400;
 
@@ -55,7 +56,8 @@ pub async fn run(connection: &mut SqliteConnection, statement: Statement, sink: 
         Statement::Bulk { sql, columns, values } => (sql, columns, values.into_iter()),
     };
     let mut changed = 0;
-    while let rows @ 1.. = (values.len() / columns).min(ROWS_PER_STATEMENT) {
+    while let left @ 1.. = values.len() / columns {
+        let rows = if left >= MANY_ROWS { MANY_ROWS } else { left.min(FEW_ROWS) };
         let sql = AssertSqlSafe(sql.replace("{rows}", &placeholders(rows, columns))).into_sql_str();
         while values.len() >= rows * columns {
             changed += run_once(connection, sql.clone(), values.by_ref().take(rows * columns), sink).await?;

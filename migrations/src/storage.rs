@@ -9,7 +9,8 @@ use std::{
 };
 
 use crate::{
-    Database, Error, Result, connection::Connection, health::Health, postgres, readers::Readers, schema, sqlite, writer,
+    Database, Error, Parts, Result, connection::Connection, health::Health, postgres, readers::Readers, schema, sqlite,
+    writer,
 };
 
 /// PostgreSQL cuts a schema's name at 63 bytes.
@@ -42,8 +43,8 @@ impl Storage {
             let (claim, mut connection) = Claim::take(place.clone()).await?;
             migrate(&mut connection, None).await?;
             let health = Health::new(name);
-            let readers = Arc::new(Readers::new(place.clone(), health.clone()));
-            Ok(Database { readers, writer: writer::start(claim, connection, health.clone()), health })
+            let readers = Readers::new(place.clone(), health.clone());
+            Ok(Database(Arc::new(Parts { readers, writer: writer::start(claim, connection, health.clone()), health })))
         };
         Box::pin(open).await.map_err(|error: Error| error.after(format!("cannot open {place}")))
     }

@@ -20,6 +20,8 @@ use crate::{
 
 /// Bounds how long the first writer of a group waits for those behind it.
 const MOST_IN_A_GROUP: usize = 256;
+/// A group that changes so many rows has its log moved into the database once it has been answered.
+const MANY_CHANGES: u64 = 4000;
 const BETWEEN_CHECKS: Duration = Duration::from_secs(1);
 /// A disk has room again once it takes this much.
 const TRIAL_BYTES: usize = 256 * 1024;
@@ -57,7 +59,6 @@ impl Transaction {
     }
 }
 
-#[derive(Clone)]
 pub(crate) struct Queue(mpsc::UnboundedSender<Reply<Transaction>>);
 
 impl Queue {
@@ -100,19 +101,19 @@ impl Writer {
 
     /// Serves `first` and those who queue meanwhile.
     async fn write_group(&mut self, connection: &mut Connection, first: Reply<Transaction>) -> Result<()> {
-        let mut group = Vec::new();
+        let mut group = Group::default();
         let mut outcome = serve(connection, first, &mut group).await;
         for _ in 1..MOST_IN_A_GROUP {
             let Some(turn) = outcome.is_ok().then(|| self.turns.try_recv().ok()).flatten() else { break };
             outcome = serve(connection, turn, &mut group).await;
         }
-        if outcome.is_ok() && !group.is_empty() {
+        if outcome.is_ok() && !group.waiting.is_empty() {
             outcome = connection.script("COMMIT").await.map_err(|error| match error.kind {
                 Kind::Lost => error.after("the change may or may not be stored"),
                 _ => error,
             });
         }
-        for committed in group {
+        for committed in group.waiting {
             let _ = committed.send(outcome.clone());
         }
         if outcome.as_ref().is_err_and(|error| error.kind != Kind::Lost) {
@@ -122,7 +123,12 @@ impl Writer {
                 .await
                 .or_else(|error| (error.kind != Kind::Lost).then_some(()).ok_or(error))?;
         }
-        outcome
+        outcome?;
+        if group.changes >= MANY_CHANGES && matches!(connection, Connection::Sqlite(_)) {
+            // Left to SQLite, this would be part of a commit that somebody waits for.
+            connection.script("PRAGMA wal_checkpoint(PASSIVE)").await?;
+        }
+        Ok(())
     }
 
     /// Notices a dead connection, or a disk that has room again, also while nobody writes.
@@ -173,10 +179,17 @@ impl Writer {
     }
 }
 
-/// One writer's turn. `group` holds those whose changes wait for the commit. An error is the whole group's.
-async fn serve(connection: &mut Connection, turn: Reply<Transaction>, group: &mut Vec<Reply<()>>) -> Result<()> {
+/// The writers whose changes wait for the same commit.
+#[derive(Default)]
+struct Group {
+    waiting: Vec<Reply<()>>,
+    changes: u64,
+}
+
+/// One writer's turn. An error is the whole group's.
+async fn serve(connection: &mut Connection, turn: Reply<Transaction>, group: &mut Group) -> Result<()> {
     // A savepoint copies each page that is changed, so a writer has one only if it has others to protect.
-    let (begin, undo) = match group.len() {
+    let (begin, undo) = match group.waiting.len() {
         // A back-up stops SQLite's writers for a moment, and only those who lock first are made to wait for that.
         0 if matches!(connection, Connection::Sqlite(_)) => ("BEGIN IMMEDIATE", "ROLLBACK"),
         0 => ("BEGIN", "ROLLBACK"),
@@ -193,11 +206,12 @@ async fn serve(connection: &mut Connection, turn: Reply<Transaction>, group: &mu
     while let Some(request) = requests.recv().await {
         match request {
             Request::Commit(committed) => {
-                group.push(committed);
+                group.waiting.push(committed);
                 return Ok(());
             }
             Request::Run(statement, reply) => {
                 let output = connection.run(statement).await;
+                group.changes += output.as_ref().map_or(0, |output| output.changed);
                 let failure = output.as_ref().err().cloned();
                 let _ = reply.send(output);
                 match failure {

@@ -125,7 +125,7 @@ async fn a_full_disk_fails_the_write_until_there_is_room() {
 #[tokio::test]
 async fn any_number_of_rows_is_covered_once() {
     let (database, _folder) = database().await;
-    for count in (0..75_i64).chain([128, 2000, 4001]) {
+    for count in (0..75_i64).chain([128, 255, 256, 321, 2000, 4001]) {
         let mut transaction = database.write().await.unwrap();
         let rows = (0..count).map(|slot| [slot.into(), 0.5.into()]).collect();
         let returned = transaction.for_rows("INSERT INTO prices {rows} RETURNING slot", rows).await.unwrap();

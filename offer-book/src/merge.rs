@@ -28,10 +28,13 @@ pub trait Keeper: Clone + Send + Sync + 'static {
 
 /// The way into one book.
 #[derive(Clone, Default)]
-pub struct Intake {
-    waiting: Arc<parking_lot::Mutex<Vec<Request>>>,
+pub struct Intake(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    waiting: parking_lot::Mutex<Vec<Request>>,
     /// Held for a whole batch, so that the next one grows meanwhile.
-    quotas: Arc<tokio::sync::Mutex<Quotas>>,
+    quotas: tokio::sync::Mutex<Quotas>,
 }
 
 struct Request {
@@ -44,7 +47,7 @@ impl Intake {
     pub async fn submit(&self, keeper: &impl Keeper, submissions: Vec<Submission>) -> Result<Reply> {
         let (answer, answered) = oneshot::channel();
         let is_first = {
-            let mut waiting = self.waiting.lock();
+            let mut waiting = self.0.waiting.lock();
             waiting.push(Request { submissions, answer });
             waiting.len() == 1
         };
@@ -55,8 +58,8 @@ impl Intake {
     }
 
     async fn serve_waiting(self, keeper: impl Keeper) {
-        let mut quotas = self.quotas.lock().await;
-        let mut batches = vec![std::mem::take(&mut *self.waiting.lock())];
+        let mut quotas = self.0.quotas.lock().await;
+        let mut batches = vec![std::mem::take(&mut *self.0.waiting.lock())];
         let mut served = Vec::new();
         while let Some(mut requests) = batches.pop() {
             match prepare(&keeper, &requests, &mut quotas).await {
@@ -88,4 +91,72 @@ async fn prepare<K: Keeper>(keeper: &K, requests: &[Request], quotas: &mut Quota
     let receipt = enter(&mut transaction, K::SIDE, &submissions, quotas, keeper.now()).await?;
     keeper.check_intake(&mut transaction, &receipt).await?;
     Ok((transaction, receipt))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use vme_migrations::{Read, Storage};
+
+    use super::*;
+
+    /// Refuses a batch that holds the id `bad`.
+    #[derive(Clone)]
+    struct Picky {
+        database: Database,
+        commits: Arc<AtomicUsize>,
+    }
+
+    impl Keeper for Picky {
+        const SIDE: Side = Side::Aggregator;
+
+        fn database(&self) -> &Database {
+            &self.database
+        }
+
+        fn now(&self) -> Time {
+            "2030-03-05T08:00:00Z".parse().unwrap()
+        }
+
+        async fn check_intake(&self, _: &mut Transaction, receipt: &Receipt) -> Result<()> {
+            if receipt.answers.iter().any(|answer| answer.id == "bad") { Err(Problem::conflict("no")) } else { Ok(()) }
+        }
+
+        async fn commit_intake(&self, transaction: Transaction, _: &Receipt) -> Result<()> {
+            self.commits.fetch_add(1, Relaxed);
+            Ok(transaction.commit().await?)
+        }
+    }
+
+    /// Sends each id in a request of its own, all at once. Gives the ids answered, the commits and the offers stored.
+    async fn at_once(ids: &[&str]) -> (Vec<Option<String>>, usize, i64) {
+        let folder = tempfile::TempDir::new().unwrap();
+        let database = Storage::new(folder.path(), None).unwrap().open("book").await.unwrap();
+        let (keeper, intake) = (Picky { database, commits: Arc::default() }, Intake::default());
+        let send = async |id| {
+            let offer = serde_json::json!({
+                "id": id, "startAfterTime": "2030-03-05T09:00:00Z", "startBeforeTime": "2030-03-05T11:00:00Z",
+                "flexOfferProfileConstraints": [{"energyConstraintList": [{"lower": 1, "upper": 1}]}],
+            });
+            let reply = intake.submit(&keeper, vec![Submission::new("home", &offer.to_string())]).await;
+            reply.ok().map(|mut reply| reply.flex_offer.remove(0).id)
+        };
+        let answered = futures::future::join_all(ids.iter().map(send)).await;
+        let stored = keeper.database.integer("SELECT COUNT(*) FROM offers", vec![]).await.unwrap().unwrap();
+        (answered, keeper.commits.load(Relaxed), stored)
+    }
+
+    #[tokio::test]
+    async fn requests_share_a_commit_as_if_they_came_in_turn() {
+        let answered = ["a", "2", "1", "a", "3"].map(|id| Some(id.to_owned()));
+        assert_eq!(at_once(&["a", "", "1", "a", ""]).await, (answered.into(), 1, 4));
+    }
+
+    #[tokio::test]
+    async fn a_request_that_is_refused_fails_no_other() {
+        let (answered, _, stored) = at_once(&["", "a", "bad", "", "b"]).await;
+        let expected = [Some("1"), Some("a"), None, Some("2"), Some("b")];
+        assert_eq!((answered.iter().map(Option::as_deref).collect::<Vec<_>>(), stored), (expected.into(), 4));
+    }
 }

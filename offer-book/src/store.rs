@@ -128,8 +128,9 @@ pub async fn withdraw(
 
 pub(crate) async fn remove(transaction: &mut Transaction, entries: &[Entry], now: Time) -> Result<()> {
     keep_elapsed(transaction, entries, now).await?;
-    let numbers = entries.iter().map(|entry| [entry.number.into()]).collect();
-    transaction.for_rows("DELETE FROM offers WHERE number IN ({rows})", numbers).await?;
+    for sql in ["DELETE FROM offers WHERE number IN ({rows})", "DELETE FROM terms WHERE number IN ({rows})"] {
+        transaction.for_rows(sql, entries.iter().map(|entry| [entry.number.into()]).collect()).await?;
+    }
     Ok(())
 }
 

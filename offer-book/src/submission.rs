@@ -15,6 +15,8 @@ use crate::Terms;
 const SHORTEST_OFFER_BYTES: usize = 256;
 /// A smaller body is read in less time than it takes to hand it to another thread and back.
 const SMALL_BODY_BYTES: usize = 16 * 1024;
+/// A longer line is likely a whole batch.
+const LONGEST_LINE_BYTES: usize = 64 * 1024;
 
 pub struct Submission {
     pub owner: String,
@@ -65,12 +67,53 @@ pub async fn read_submissions(caller: &Caller, owner: String, body: Bytes) -> Re
     let read = move || {
         let text =
             str::from_utf8(&body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))?;
+        let submission = |json| Submission { is_rationed, ..Submission::new(&owner, json) };
+        if let Some(submissions) = one_a_line(text, most, submission) {
+            return Ok(submissions);
+        }
         let offers = flexoffer::split_offers(text).map_err(Problem::invalid)?;
         if offers.len() > most {
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("send at most {most} offers at once")));
         }
-        let submission = |json| Submission { is_rationed, ..Submission::new(&owner, json) };
         Ok(offers.into_par_iter().with_min_len(256).map(submission).collect())
     };
     if is_small { read() } else { compute(read).await }
+}
+
+/// Reads JSON Lines without a first pass to find where each offer ends. None for any other form.
+fn one_a_line<'a>(text: &'a str, most: usize, read: impl Fn(&'a str) -> Submission + Sync) -> Option<Vec<Submission>> {
+    let lines: Vec<_> = text.lines().map(str::trim_ascii).filter(|line| !line.is_empty()).take(most + 1).collect();
+    if lines.len() > most || lines.iter().any(|line| line.len() > LONGEST_LINE_BYTES || !line.starts_with('{')) {
+        return None;
+    }
+    let whole = |line| {
+        let is_one_offer = || flexoffer::split_offers(line).is_ok_and(|offers| offers == [line]);
+        Some(read(line)).filter(|submission| matches!(submission.parsed, Parsed::Offer(_)) || is_one_offer())
+    };
+    lines.into_par_iter().with_min_len(256).map(whole).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_taken_as_offers_only_where_that_is_what_they_are() {
+        let good = r#"{"id": "a", "startAfterTime": "2030-03-05T09:00:00Z", "startBeforeTime": "2030-03-05T11:00:00Z", "flexOfferProfileConstraints": [{"energyConstraintList": [{"lower": 1, "upper": 1}]}]}"#;
+        let ids = |text: String| {
+            let submissions = one_a_line(&text, 3, |json| Submission::new("home", json))?;
+            Some(submissions.iter().map(Submission::id).collect::<String>())
+        };
+        assert_eq!(ids(format!(" {good}\r\n\n{{\"id\": \"b\"}}\n{good}")).as_deref(), Some("aba"));
+        for other_form in [
+            format!("{good} {good}"),
+            format!("[\n{good}\n]"),
+            format!("{{\"flexOffer\": [{good}]}}"),
+            format!("{{\"note\":\n{good}}}"),
+            format!("{good}\n{{broken"),
+            format!("{good}\n").repeat(4),
+        ] {
+            assert_eq!(ids(other_form.clone()), None, "{other_form}");
+        }
+    }
 }
