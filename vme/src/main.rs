@@ -32,7 +32,7 @@ enum Command {
     /// Watch a simulated neighbourhood use the real services, on a fast clock
     Demo(demo::Demo),
     /// Run the services; by default all, with their own XMPP server and database
-    Serve(server::Serve),
+    Serve(Box<server::Serve>),
     /// Give a home or another system its credentials, or list, rotate or revoke them
     Enroll(client::Enroll),
     /// Send one request, by HTTP or by XMPP
