@@ -16,7 +16,7 @@ mod server;
 
 pub use crate::proxy::Proxy;
 pub use crate::server::Engine::{self, Ejabberd, Prosody};
-pub use crate::server::XmppServer;
+pub use crate::server::{XmppServer, free_port};
 
 /// The domain that the files of `deploy/` declare.
 pub const DOMAIN: &str = "vme.localhost";

@@ -164,7 +164,7 @@ pub(crate) fn await_that(process: &mut Child, is_done: impl Fn() -> bool) {
 }
 
 /// A port below those that the system hands out, so that nobody takes it while the server is down.
-fn free_port() -> TcpListener {
+pub fn free_port() -> TcpListener {
     let attempts = (0..100).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, rand::random_range(10_000..32_000))));
     attempts.flatten().next().expect("no port is free")
 }

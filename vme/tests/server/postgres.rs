@@ -21,15 +21,15 @@ use crate::{
     storage::{OFFERS, eventually, ids, wash},
 };
 
-struct Cluster {
+pub struct Cluster {
     /// Stops the cluster when its input ends.
     script: Child,
-    url: String,
+    pub url: String,
     pg_ctl: String,
 }
 
 impl Cluster {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/with-postgres"));
         command.args(["sh", "-c", "printenv VME_TEST_POSTGRES VME_TEST_PG_CTL; cat"]);
         let mut script = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
