@@ -50,6 +50,8 @@ pub struct Core {
     catalogue: RwLock<Catalogue>,
     editing: Editing,
     followers: Followers,
+    /// So that a question waits for counts that are on their way to the disk.
+    storing_usage: tokio::sync::Mutex<()>,
     presence: RwLock<Presence>,
     choices: RwLock<Choices>,
     courier: Courier,
@@ -63,8 +65,20 @@ impl Core {
     pub async fn open(parts: Parts, operator_token: &str) -> Result<Arc<Self>> {
         let (catalogue, choices) = (Catalogue::load(&parts.database).await?, Choices::load(&parts.database).await?);
         let (catalogue, choices) = (RwLock::new(catalogue), RwLock::new(choices));
-        let (editing, followers, presence, courier, hub, contexts) = Default::default();
-        let core = Arc::new(Self { parts, catalogue, editing, followers, presence, choices, courier, hub, contexts });
+        let presence = RwLock::new(Presence::load(&parts.database).await?);
+        let (editing, followers, storing_usage, courier, hub, contexts) = Default::default();
+        let core = Arc::new(Self {
+            parts,
+            catalogue,
+            editing,
+            followers,
+            storing_usage,
+            presence,
+            choices,
+            courier,
+            hub,
+            contexts,
+        });
         core.fill_directory();
         core.set_operator(operator_token).await?;
         core.resume();

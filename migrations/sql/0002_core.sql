@@ -14,6 +14,8 @@ CREATE TABLE events (
     kind TEXT NOT NULL,
     owner TEXT NOT NULL,
     source TEXT NOT NULL,
+    roles TEXT NOT NULL,
+    size BIGINT NOT NULL,
     mark BIGINT NOT NULL,
     body TEXT NOT NULL
 );

@@ -5,6 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use xep0332::BareJid;
 
+/// The name of the operator that the data folder has the token of.
+pub const OPERATOR: &str = "operator";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -91,13 +94,14 @@ const EVERYBODY: &[Role] = &[Home, Trader, Grid, System, Core, Aggregator, Marke
 
 const SERVICES: &[Role] = &[Core, Aggregator, Market, Agent];
 
+// Nobody else may register these names, so the most common words have a prefix.
 apis! {
-    ECHO = "echo" for EVERYBODY;
-    METRICS = "metrics" for &[];
-    EVENTS = "events" for &[];
+    ECHO = "vme-echo" for EVERYBODY;
+    METRICS = "vme-metrics" for &[];
+    EVENTS = "vme-events" for &[];
     NOTIFICATION = "event-notification" for &[Core];
     CALLS = "calls-under-way" for SERVICES;
-    CLOCK = "clock" for &[];
+    CLOCK = "vme-clock" for &[];
 
     DISCOVERY = "service-discovery" for EVERYBODY;
     ORCHESTRATION = "orchestration-service" for EVERYBODY;
@@ -106,7 +110,7 @@ apis! {
     SUBSCRIBE = "event-subscribe" for EVERYBODY;
     UNSUBSCRIBE = "event-unsubscribe" for EVERYBODY;
     MANAGEMENT = "core-management" for &[];
-    ACCOUNTING = "accounting" for &[];
+    ACCOUNTING = "vme-accounting" for &[];
     JOINING = "core-joining" for &[];
     DIRECTORY = "core-directory" for SERVICES;
     SUPPORT = "core-support" for SERVICES;

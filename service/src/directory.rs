@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use xep0332::BareJid;
 
-use crate::{Api, Identity};
+use crate::{Api, Identity, OPERATOR};
 
 /// What a rule lets its consumer use.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -79,7 +79,10 @@ impl Directory {
             old.certificate.iter().for_each(|hash| drop(indexes.by_certificate.remove(hash)));
         }
         if let Some(new) = member.map(Arc::new) {
-            indexes.by_jid.insert(new.identity.jid.clone(), new.clone());
+            // It has only a token. On an outside XMPP server, anybody might have the account of that name.
+            if name != OPERATOR {
+                indexes.by_jid.insert(new.identity.jid.clone(), new.clone());
+            }
             indexes.by_token.extend(new.token.clone().map(|hash| (hash, new.clone())));
             indexes.by_certificate.extend(new.certificate.clone().map(|hash| (hash, new.clone())));
             indexes.by_name.insert(name.into(), new);
@@ -135,5 +138,21 @@ impl Directory {
         let names = indexes.changed.range(version.saturating_add(1)..).map(|(_, name)| name);
         let changes = names.map(|name| (name.clone(), indexes.by_name.get(name).map(|member| (**member).clone())));
         (self.version(), changes.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Role;
+
+    #[test]
+    fn no_xmpp_account_is_the_operator_of_the_data_folder() {
+        let directory = Directory::default();
+        for name in [OPERATOR, "admin"] {
+            let jid: BareJid = format!("{name}@example.org").parse().unwrap();
+            directory.set(name, Some(Identity::new(name, Role::Operator, jid.clone()).into()));
+            assert_eq!(directory.by_jid(&jid).is_some(), name == "admin");
+        }
     }
 }

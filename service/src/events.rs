@@ -17,6 +17,20 @@ pub const PROVIDER_GONE: &str = "PROVIDER_GONE";
 pub const PROVIDER_BACK: &str = "PROVIDER_BACK";
 pub const ORCHESTRATION_CHANGED: &str = "ORCHESTRATION_CHANGED";
 
+/// Only our own services may publish these, since a subscriber is not told an event's source.
+pub const OWN_TYPES: [&str; 10] = [
+    OFFER_ASSIGNED,
+    OFFERS_MOVED,
+    MARKET_CHANGED,
+    MARKET_CLEARED,
+    OVERLOAD,
+    DEVICE_OFFLINE,
+    DEVICE_ONLINE,
+    PROVIDER_GONE,
+    PROVIDER_BACK,
+    ORCHESTRATION_CHANGED,
+];
+
 /// The operator hears every event. Others hear those that are theirs, those for their role, and what a rule grants.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

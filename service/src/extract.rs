@@ -5,7 +5,7 @@ use std::{net::IpAddr, ops::Deref, sync::Arc};
 use axum::{
     body::Bytes,
     extract::{FromRequest, FromRequestParts, Query, Request},
-    http::request::Parts,
+    http::{Method, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use vme_migrations::Value;
@@ -67,9 +67,13 @@ impl<S: Send + Sync> FromRequestParts<S> for Scope {
         let operator = caller.role == Role::Operator;
         let is_enrolled =
             |name: &str| parts.extensions.get::<Directory>().is_some_and(|all| all.by_name(name).is_some());
+        // What a revoked owner has left can be read and deleted, but nothing is made for one that is not enrolled.
+        let makes_nothing = [Method::GET, Method::DELETE].contains(&parts.method);
         match query::<Choice>(parts)?.owner {
             None => Ok(Self { owner: caller.name.clone(), everybody: operator }),
-            Some(owner) if (operator || owner == caller.name) && is_enrolled(&owner) => Ok(Self::of(&owner)),
+            Some(owner) if (operator || owner == caller.name) && (makes_nothing || is_enrolled(&owner)) => {
+                Ok(Self::of(&owner))
+            }
             Some(owner) => Err(Problem::not_found("owner", &owner)),
         }
     }

@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use xep0332::Sender;
 
 use crate::{
-    Api, Caller, Directory, Member, Meter, Problem, Result,
+    Api, Caller, Directory, Member, Meter, OPERATOR, Problem, Result,
     exchange::CallsUnderWay,
     metrics::RouteMetrics,
     ration::{FailedLogins, Rations},
@@ -81,7 +81,7 @@ impl Gate {
                 self.directory.member_with_certificate(hash).ok_or(Stranger::Wrong("certificate", peer.ip))
             }
             (None, None) if self.insecure && !may_come_from_a_web_page(request) => {
-                self.directory.member("operator").ok_or(Stranger::Nameless)
+                self.directory.member(OPERATOR).ok_or(Stranger::Nameless)
             }
             (None, None) => Err(Stranger::Nameless),
         }
@@ -159,12 +159,15 @@ pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, nex
 }
 
 impl Guard {
+    fn lets_in(&self, member: &Member) -> bool {
+        member.may_use(&self.provider, self.api) || self.api == Api::JOINING && member.identity.role.is_service()
+    }
+
     async fn admit(&self, member: &Member, mut request: Request, next: Next, received: &mut u64) -> Result<Response> {
         let (gate, identity) = (&self.gate, member.identity.clone());
         let (name, role) = (&identity.name, identity.role);
         let ration = gate.rations.take(&identity)?;
-        let joins_again = self.api == Api::JOINING && role.is_service();
-        if !member.may_use(&self.provider, self.api) && !joins_again {
+        if !self.lets_in(member) {
             let api = self.api.name;
             return Err(Problem::forbidden(format!("{name} has the role {role}, and no rule grants it {api}")));
         }
@@ -176,6 +179,10 @@ impl Guard {
         let under_way = (self.api != Api::DIRECTORY).then(|| gate.requests.token());
         let _call = role.is_service().then(|| gate.calls.note(&request));
         let held = ration.read_body(&mut request, received).await?;
+        // A body can take long enough for its sender to lose its right.
+        if !gate.identify(&request).is_ok_and(|now| self.lets_in(&now)) {
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, format!("{name} may no longer do this")));
+        }
 
         let address = request.extensions().get::<Sender>().map(|sender| sender.0.clone());
         let ip = request.extensions().get::<Peer>().map(|peer| peer.ip);

@@ -18,7 +18,7 @@ mod routes;
 mod secrets;
 mod usage;
 
-pub use access::{Api, Identity, Role};
+pub use access::{Api, Identity, OPERATOR, Role};
 pub use context::{Context, XMPP_INTERFACE, path_segment};
 pub use directory::{Directory, Member, Permit};
 pub use extract::{Caller, JsonBody, Paging, Scope, read_json};

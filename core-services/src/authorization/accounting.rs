@@ -121,7 +121,7 @@ impl Core {
 
     /// Moves the counts from memory to disk.
     pub async fn store_usage(&self) -> Result<()> {
-        let meter = &self.parts.gate.meter;
+        let (meter, _turn) = (&self.parts.gate.meter, self.storing_usage.lock().await);
         let counts = meter.take();
         if counts.is_empty() {
             return Ok(());

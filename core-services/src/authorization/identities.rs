@@ -1,6 +1,6 @@
 //! Enrolling systems. Their secrets are handed out once, and only hashes are kept.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -11,7 +11,7 @@ use flexoffer::Time;
 use rcgen::KeyPair;
 use serde::{Deserialize, Serialize};
 use vme_service::{
-    Caller, Deed, Identity, JsonBody, Member, Permit, Problem, Result, Role, compute, new_secret, sha256,
+    Caller, Deed, Identity, JsonBody, Member, OPERATOR, Permit, Problem, Result, Role, compute, new_secret, sha256,
 };
 use xep0332::BareJid;
 use xmpp_hub::ScramKeys;
@@ -22,11 +22,11 @@ use crate::{
     catalogue::{
         Catalogue,
         management::{List, Page},
-        records::{Account, Row, System, name},
+        records::{Account, Row, System, is_host, name},
     },
+    registry::presence::GONE,
 };
 
-const OPERATOR: &str = "operator";
 /// Besides the core's. A service that has not yet joined must still find its name free.
 const RESERVED: [&str; 4] = ["market", "aggregator", "agent", "clock"];
 const LONGEST_LOCATION: usize = 256;
@@ -133,9 +133,7 @@ impl Core {
 
     fn host(&self, text: &str) -> Result<String> {
         let host = text.trim().to_lowercase();
-        let is_label =
-            |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        if host.parse::<IpAddr>().is_err() && !host.split('.').all(is_label) {
+        if !is_host(&host) {
             return Err(Problem::invalid(format!("the host {text:?} is no host name or IP address")));
         }
         if host == self.parts.domain.as_str() {
@@ -152,7 +150,7 @@ impl Core {
             let is_provider = identity.role == Role::System;
             let key = if is_provider { KeyPair::from_pem(&TokenKey::generate()?) } else { KeyPair::generate() };
             let hosts = match identity.hosts.is_empty() && is_provider {
-                true => ["localhost", "127.0.0.1", "::1"].map(String::from).into(),
+                true => ["localhost", "127.0.0.1", "::1"].iter().filter_map(|host| core.host(host).ok()).collect(),
                 false => identity.hosts.clone(),
             };
             let authority = &core.parts.authority;
@@ -239,8 +237,11 @@ pub async fn revoke(State(core): State<Arc<Core>>, caller: Caller, Path(name): P
     for system in core.read(|catalogue| catalogue.systems.group(name).cloned().collect::<Vec<_>>()) {
         edit.remove_with_dependents(system, &caller.name).await?;
     }
-    edit.remove(vec![account]).await?;
-    edit.commit().await
+    edit.transaction.delete_document(GONE, name).await?;
+    edit.remove(vec![account.clone()]).await?;
+    edit.commit().await?;
+    core.presence.write().forget(name);
+    Ok(())
 }
 
 fn not_enrolled(Identity { name, role, .. }: &Identity) -> Problem {

@@ -117,7 +117,7 @@ pub async fn join(
     }
     edit.commit().await?;
     core.deliver_to_all(|subscriber| subscriber == name);
-    Ok(())
+    core.note_answer(name, true).await
 }
 
 impl Core {
@@ -148,10 +148,8 @@ async fn list(
     system: &Row<System>,
     interface: i64,
 ) -> Result<()> {
-    let mut old: HashMap<_, _> = core.read(|catalogue| {
-        let own = catalogue.entries.all().filter(|entry| entry.provider == system.id);
-        own.map(|entry| (entry.definition, entry.clone())).collect()
-    });
+    let mut old: HashMap<_, _> = core
+        .read(|catalogue| catalogue.entries.needing(system).map(|entry| (entry.definition, entry.clone())).collect());
     let by_http = system.port != 0;
     for (api, &definition) in form.apis.iter().zip(definitions) {
         let entry = Entry {

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::{Deserialize, Serialize};
+use vme_migrations::Read;
 use vme_service::{Api, Caller, JsonBody, Problem, Result};
 
 use crate::{
@@ -49,6 +50,7 @@ pub async fn grant(
     if form.service_definition_ids.len() > 1 && form.provider_ids.len() * form.interface_ids.len() > 1 {
         return Err(Problem::invalid("several serviceDefinitionIds need exactly one provider and one interface"));
     }
+    let latest = edit.transaction.counter("events").await?;
     let (consumer, mut granted) = (form.consumer_id, Vec::new());
     for &definition in &form.service_definition_ids {
         let held: std::collections::HashMap<_, _> =
@@ -60,7 +62,12 @@ pub async fn grant(
                 continue;
             }
             let interfaces = form.interface_ids.union(&before).copied().collect();
-            let grant = edit.put(old, Grant { consumer, provider, definition, interfaces }).await?;
+            let grant = edit
+                .put(
+                    old,
+                    Grant { consumer, provider, definition, interfaces, since: old.map_or(latest, |old| old.since) },
+                )
+                .await?;
             audit(&core, &mut edit, &caller, "add", &grant).await?;
             granted.push(grant);
         }

@@ -122,8 +122,7 @@ impl Edit<'_> {
     }
 
     fn dependents<D: Record, T: Record>(&self, row: &Row<T>) -> Vec<Row<D>> {
-        self.core
-            .read(|catalogue| D::table(catalogue).all().filter(|other| other.needs(T::KIND, row.id)).cloned().collect())
+        self.core.read(|catalogue| D::table(catalogue).needing(row).cloned().collect())
     }
 
     pub async fn audit(&mut self, deed: Deed) -> Result<()> {

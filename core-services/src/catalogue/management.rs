@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use vme_service::{Caller, Deed, Problem, Result, compute};
 
 use super::{
+    Catalogue, Record,
     edit::Edit,
-    records::{Row, Stored},
+    records::{Definition, Entry, Interface, Row, Stored, Subscription, System},
     views::Shown,
 };
 use crate::Core;
@@ -76,9 +77,35 @@ pub async fn show<T: Shown>(State(core): State<Arc<Core>>, Path(id): Path<i64>) 
 pub async fn delete<T: Shown>(State(core): State<Arc<Core>>, caller: Caller, Path(id): Path<i64>) -> Result<()> {
     let mut edit = core.edit().await?;
     let row = core.read(|catalogue| T::table(catalogue).find(id))?;
+    core.read(|catalogue| check_unused(catalogue, &row))?;
     audit(&core, &mut edit, &caller, "remove", &row).await?;
     edit.remove_with_dependents(row, &caller.name).await?;
     edit.commit().await
+}
+
+/// Refuses to delete what our own services have registered, or an interface that an entry or a rule has.
+fn check_unused<T: Shown>(catalogue: &Catalogue, row: &Row<T>) -> Result<()> {
+    let is_ours = |system: i64| {
+        catalogue
+            .accounts
+            .named(catalogue.system_name(system))
+            .is_some_and(|account| account.identity.role.is_service())
+    };
+    let has_it = |interfaces: &[i64]| interfaces.contains(&row.id);
+    let is_needed = match T::KIND {
+        System::KIND => is_ours(row.id),
+        Definition::KIND => catalogue.entries.needing(row).any(|entry| is_ours(entry.provider)),
+        Entry::KIND | Subscription::KIND => {
+            row.needs().into_iter().any(|(id, kind)| kind == System::KIND && is_ours(id))
+        }
+        Interface::KIND => {
+            catalogue.entries.all().any(|entry| has_it(&entry.interfaces))
+                || catalogue.grants.all().any(|grant| has_it(&grant.interfaces))
+        }
+        _ => false,
+    };
+    let user = if T::KIND == Interface::KIND { "an entry or a rule" } else { "one of vme's own services" };
+    (!is_needed).then_some(()).ok_or_else(|| Problem::conflict(format!("{user} needs the {} {}", T::KIND, row.id)))
 }
 
 /// Enters a change to a record into the audit trail, if it is of a kind that belongs there.

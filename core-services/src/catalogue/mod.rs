@@ -1,11 +1,12 @@
 //! All records, in memory and indexed. They are changed on disk first.
 
 pub mod edit;
+pub mod lenient;
 pub mod management;
 pub mod records;
 pub mod views;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Serialize, de::DeserializeOwned};
 use vme_migrations::{Database, Read};
@@ -20,8 +21,8 @@ pub trait Record: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// Its group, and its place within that.
     fn key(&self) -> (Self::Group, i64);
-    /// Whether it must go when that record does.
-    fn needs(&self, kind: &str, id: i64) -> bool;
+    /// The ids and kinds of the records that it cannot outlive.
+    fn needs(&self) -> Vec<(i64, &'static str)>;
     fn table(catalogue: &Catalogue) -> &Table<Self>;
     fn table_mut(catalogue: &mut Catalogue) -> &mut Table<Self>;
 }
@@ -48,8 +49,8 @@ macro_rules! catalogue {
                 $key
             }
 
-            fn needs(&self, kind: &str, id: i64) -> bool {
-                [$((self.$field, <$other>::KIND)),*].contains(&(id, kind))
+            fn needs(&self) -> Vec<(i64, &'static str)> {
+                vec![$((self.$field, <$other>::KIND)),*]
             }
 
             fn table(catalogue: &Catalogue) -> &Table<Self> {
@@ -88,11 +89,12 @@ catalogue! {
 pub struct Table<T: Record> {
     by_id: HashMap<i64, Row<T>>,
     by_key: BTreeMap<(T::Group, i64, i64), Row<T>>,
+    by_need: BTreeSet<((i64, &'static str), i64)>,
 }
 
 impl<T: Record> Table<T> {
     async fn load(database: &Database) -> Result<Self> {
-        let mut table = Self { by_id: HashMap::new(), by_key: BTreeMap::new() };
+        let mut table = Self { by_id: HashMap::new(), by_key: BTreeMap::new(), by_need: BTreeSet::new() };
         database.documents(T::KIND).await?.into_iter().for_each(|row| table.insert(row));
         Ok(table)
     }
@@ -101,13 +103,21 @@ impl<T: Record> Table<T> {
         self.remove(row.id);
         let (group, place) = row.key();
         self.by_key.insert((group, place, row.id), row.clone());
+        self.by_need.extend(row.needs().into_iter().map(|need| (need, row.id)));
         self.by_id.insert(row.id, row);
     }
 
     fn remove(&mut self, id: i64) {
-        if let Some((group, place)) = self.by_id.remove(&id).map(|row| row.key()) {
-            self.by_key.remove(&(group, place, id));
-        }
+        let Some(row) = self.by_id.remove(&id) else { return };
+        let (group, place) = row.key();
+        self.by_key.remove(&(group, place, id));
+        row.needs().into_iter().for_each(|need| _ = self.by_need.remove(&(need, id)));
+    }
+
+    /// Those that cannot outlive this record.
+    pub fn needing<N: Record>(&self, needed: &Row<N>) -> impl Iterator<Item = &Row<T>> + use<'_, T, N> {
+        let need = (needed.id, N::KIND);
+        self.by_need.range((need, 0)..=(need, i64::MAX)).filter_map(|(_, id)| self.get(*id))
     }
 
     pub fn get(&self, id: i64) -> Option<&Row<T>> {
@@ -156,6 +166,11 @@ impl Catalogue {
 
     pub fn system_name(&self, id: i64) -> &str {
         self.systems.get(id).map_or("", |system| &system.system_name)
+    }
+
+    /// The records that belong to a system of this name.
+    pub fn of_name<T: Record>(&self, name: &str) -> impl Iterator<Item = &Row<T>> {
+        self.systems.group(name.to_owned()).flat_map(|system| T::table(self).needing(system))
     }
 
     /// A caller is known by its name alone, so it has the rules of every system of that name.

@@ -1,13 +1,14 @@
 //! What the core keeps. A record names those that it needs by their ids.
 
-use std::{collections::BTreeMap, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, ops::Deref, sync::Arc};
 
-use chrono::NaiveDateTime;
 use flexoffer::Time;
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Serialize};
 use vme_service::{Identity, Problem, Result};
 use xep0332::Jid;
 use xmpp_hub::ScramKeys;
+
+use super::lenient;
 
 pub type Metadata = BTreeMap<String, String>;
 pub type Row<T> = Arc<Stored<T>>;
@@ -46,9 +47,10 @@ pub struct System {
     pub system_name: String,
     pub address: String,
     /// 0 where the address is an XMPP one.
+    #[serde(deserialize_with = "lenient::port")]
     pub port: u16,
     pub authentication_info: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "lenient::metadata", skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
 }
 
@@ -60,14 +62,17 @@ impl System {
 
     pub fn normalised(self) -> Result<Self> {
         let address = self.address.trim();
-        // Only an XMPP resource keeps its case.
-        let (host, resource) = address.split_at(address.find('/').unwrap_or(address.len()));
-        if host.is_empty() || host.len() > 255 || address.contains(|c: char| c.is_control()) {
-            return Err(Problem::invalid(format!("the address {address:?} is no host name, IP address or JID")));
-        }
+        // Of a JID, the resource keeps its case.
+        let jid =
+            || address.parse().ok().filter(|jid: &Jid| self.port == 0 && jid.node().is_some()).map(Jid::into_inner);
+        let address = is_host(address).then(|| address.to_lowercase()).or_else(jid).ok_or_else(|| {
+            Problem::invalid(format!(
+                "the address {address:?} is no host name or IP address, nor a JID with the port 0"
+            ))
+        })?;
         Ok(Self {
             system_name: name("systemName", &self.system_name)?,
-            address: host.to_lowercase() + resource,
+            address,
             // Arrowhead's Python client fails where this is left out.
             authentication_info: Some(self.authentication_info.unwrap_or_default().trim().into()),
             ..self
@@ -118,15 +123,25 @@ impl Interface {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE", try_from = "String")]
 pub enum Security {
     #[default]
-    #[serde(alias = "", alias = "not_secure")]
     NotSecure,
-    #[serde(alias = "certificate")]
     Certificate,
-    #[serde(alias = "token")]
     Token,
+}
+
+impl TryFrom<String> for Security {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.trim().to_uppercase().as_str() {
+            "NOT_SECURE" | "" => Ok(Self::NotSecure),
+            "CERTIFICATE" => Ok(Self::Certificate),
+            "TOKEN" => Ok(Self::Token),
+            _ => Err(format!("{text:?} must be NOT_SECURE, CERTIFICATE or TOKEN")),
+        }
+    }
 }
 
 /// One service of one provider.
@@ -156,6 +171,8 @@ pub struct Grant {
     pub provider: i64,
     pub definition: i64,
     pub interfaces: Vec<i64>,
+    /// The id of the last event from before it, which it does not let its consumer hear.
+    pub since: i64,
 }
 
 /// Which provider the orchestrator's store mode gives a consumer.
@@ -219,11 +236,9 @@ pub fn name(field: &str, text: &str) -> Result<String> {
     valid.then_some(name).ok_or_else(|| Problem::invalid(format!("{field} {text:?} must be {rule}")))
 }
 
-/// Reads a time as Arrowhead's clients write it. Those before 4.4 put a space in it, and no zone.
-pub fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
-    let text = text.trim();
-    let older = |_| NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S").map(|time| time.and_utc());
-    let time = (!text.is_empty()).then(|| text.parse().or_else(older)).transpose();
-    time.map_err(|_| D::Error::custom(format!("{text:?} is no time like 2027-03-19T10:31:17Z")))
+/// Whether this is an IP address or a host name.
+pub fn is_host(text: &str) -> bool {
+    let is_label =
+        |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    text.len() <= 253 && (text.parse::<IpAddr>().is_ok() || text.split('.').all(is_label))
 }

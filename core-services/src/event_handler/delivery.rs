@@ -13,7 +13,7 @@ use reqwest::{Certificate, Client, Identity, Url, redirect::Policy};
 use vme_migrations::{Read, Transaction};
 use vme_service::{Problem, Result};
 
-use super::log::{Published, hears_only_its_own};
+use super::log::{Heading, Logged, Published};
 use crate::{
     Core,
     catalogue::records::{Row, Subscription, System},
@@ -42,28 +42,26 @@ async fn cursor(source: impl Read, subscription: i64) -> Result<Option<i64>> {
     Ok(source.document(CURSOR, &subscription.to_string()).await?)
 }
 
-/// Neither the address nor the path can make this lead to another host than the one that the address names.
-pub fn url(subscriber: &System, path: &str) -> Result<Url> {
+/// The address has been checked and the path begins with a slash, so neither can lead to another host.
+fn url(subscriber: &System, path: &str) -> Result<Url> {
     let System { address, port, .. } = subscriber;
     let scheme = if subscriber.public_key().is_some() { "https" } else { "http" };
     let host = address.parse().map_or_else(|_| address.clone(), |ip: Ipv6Addr| format!("[{ip}]"));
-    let url = Url::parse(&format!("{scheme}://{host}:{port}{path}")).ok().filter(|url| url.host_str() == Some(&host));
-    url.ok_or_else(|| Problem::conflict(format!("{address} is no host name or IP address: a JID goes with the port 0")))
+    Url::parse(&format!("{scheme}://{host}:{port}{path}")).map_err(Problem::unavailable)
 }
 
 impl Core {
     /// Wakes the subscriptions that these events may be for.
     pub(crate) fn deliver(self: &Arc<Self>, published: Published) {
-        for (kind, owners) in published.0 {
-            let may_be_for = |subscriber: &str| {
-                let member = self.parts.gate.directory.member(subscriber);
-                owners.contains("") || owners.contains(subscriber) || !member.as_deref().is_some_and(hears_only_its_own)
-            };
-            self.read(|catalogue| {
-                let all = catalogue.subscriptions.group(kind);
-                all.filter(|one| may_be_for(catalogue.system_name(one.subscriber)))
-                    .for_each(|one| self.deliver_to(one.id));
-            });
+        let catalogue = self.catalogue.read();
+        for (kind, (owners, roles)) in &published.kinds {
+            let heading = Heading { id: i64::MAX, kind, source: &published.source, roles };
+            for subscription in catalogue.subscriptions.group(kind) {
+                let name = catalogue.system_name(subscription.subscriber);
+                if owners.contains(name) || catalogue.may_overhear(name, heading) {
+                    self.deliver_to(subscription.id);
+                }
+            }
         }
     }
 
@@ -87,7 +85,14 @@ impl Core {
 
     async fn notify(&self, subscription: &Subscription, subscriber: &System, event: serde_json::Value) -> Result<()> {
         if let Some(jid) = &subscription.jid {
-            return self.context("eventhandler")?.send(Method::POST, jid, &subscription.notify_uri, &event).await;
+            let context = self.context("eventhandler")?;
+            let sent = context.send(Method::POST, jid, &subscription.notify_uri, &event).await;
+            let is_away = sent.as_ref().is_err_and(|problem| problem.status == StatusCode::SERVICE_UNAVAILABLE);
+            // It may be back under another resource, and the hub takes its account's address to mean the newest.
+            return match subscriber.jid().filter(|registered| is_away && registered != jid) {
+                Some(registered) => context.send(Method::POST, &registered, &subscription.notify_uri, &event).await,
+                None => sent,
+            };
         }
         let url = url(subscriber, &subscription.notify_uri)?;
         let request = self.http_client()?.post(url).header(header::CONTENT_TYPE, "application/json");
@@ -134,7 +139,13 @@ async fn deliver(core: Arc<Core>, id: i64) -> Result<Option<Time>> {
     let (mut reached, mut outcome) = (stretch.end, Ok(stretch.more.then(|| core.now())));
     for logged in stretch.events.iter().filter(|logged| subscription.wants(logged)) {
         // A slow subscriber may have lost its subscription or its rule by now.
-        let sent = match core.is_current(&subscription) && core.may_hear(name, logged) {
+        let Logged { source, event, .. } = logged;
+        let may_hear = core.may_hear(
+            name,
+            &event.owner,
+            Heading { id: logged.id, kind: &subscription.event_type, source, roles: &event.roles },
+        );
+        let sent = match may_hear && core.is_current(&subscription) {
             true => core.notify(&subscription, &subscriber, logged.as_sent()).await.map(|()| true),
             false => Ok(false),
         };

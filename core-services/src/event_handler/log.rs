@@ -6,13 +6,18 @@ use chrono::SubsecRound;
 use flexoffer::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use vme_migrations::{Read, Transaction, Value};
-use vme_service::{Api, Member, Result, Role, events::Event};
+use vme_migrations::{AssertSqlSafe, Read, Row, Transaction, Value};
+use vme_service::{
+    Api, Result, Role,
+    events::{Event, OWN_TYPES},
+};
 
 use crate::{Core, catalogue::Catalogue};
 
-/// Bounds the memory that reading takes, whatever the size of the events.
 const MOST_AT_ONCE: i64 = 256;
+/// A larger event is read only once it is known that the listener may hear it.
+const SMALL: i64 = 4 << 10;
+const MOST_BYTES_AT_ONCE: i64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Logged {
@@ -36,9 +41,13 @@ impl Logged {
     }
 }
 
-/// For each type of event that was published, whose they are. An empty name stands for those that are nobody's.
+/// What one source has just published.
 #[must_use]
-pub struct Published(pub(super) HashMap<String, HashSet<String>>);
+pub struct Published {
+    pub(super) source: String,
+    /// For each type, the owners and roles that its events are for.
+    pub(super) kinds: HashMap<String, (HashSet<String>, Vec<Role>)>,
+}
 
 /// A run of the log.
 pub struct Stretch {
@@ -48,9 +57,27 @@ pub struct Stretch {
     pub more: bool,
 }
 
-/// A home with no rules hears no other home's events, so it need not even look at them.
-pub fn hears_only_its_own(member: &Member) -> bool {
-    member.identity.role == Role::Home && member.permits.is_empty()
+/// What decides who may hear an event, besides its owner.
+#[derive(Clone, Copy)]
+pub struct Heading<'a> {
+    pub id: i64,
+    pub kind: &'a str,
+    pub source: &'a str,
+    pub roles: &'a [Role],
+}
+
+impl Catalogue {
+    /// Whether a listener hears an event that is not its own.
+    pub(super) fn may_overhear(&self, listener: &str, Heading { id, kind, source, roles }: Heading) -> bool {
+        let role = self.accounts.named(listener).map(|account| account.identity.role);
+        // Arrowhead takes a rule for any service. For ours that would let a reader of prices hear of every home.
+        let (is_ours, events) =
+            (OWN_TYPES.contains(&kind), self.definitions.named(Api::EVENTS.name).map(|events| events.id));
+        let mut grants = self.grants_of(listener).filter(|grant| !is_ours || Some(grant.definition) == events);
+        source == listener
+            || role.is_some_and(|role| role == Role::Operator || roles.contains(&role))
+            || grants.any(|grant| grant.since < id && self.system_name(grant.provider) == source)
+    }
 }
 
 impl Core {
@@ -62,7 +89,7 @@ impl Core {
         time: Time,
         events: Vec<Event>,
     ) -> Result<Published> {
-        let mut published = Published(HashMap::new());
+        let mut published = Published { source: source.into(), kinds: HashMap::new() };
         if events.is_empty() {
             return Ok(published);
         }
@@ -71,11 +98,24 @@ impl Core {
         let (mut mark, mut rows) = (transaction.counter(&counter).await?, Vec::new());
         for (id, event) in (first..).zip(events) {
             let (kind, owner) = (super::kind(&event.event_type)?, event.owner.clone());
+            let (owners, roles) = published.kinds.entry(kind.clone()).or_default();
+            owners.insert(owner.clone());
+            roles.extend(Vec::from_iter(event.roles.iter().filter(|role| !roles.contains(role))));
+            let roles = Value::json(&event.roles)?;
             let body =
                 serde_json::to_string(&Logged { id, source: source.into(), time: time.trunc_subsecs(0), event })?;
-            mark += body.len() as i64;
-            published.0.entry(kind.clone()).or_default().insert(owner.clone());
-            rows.push([id.into(), kind.into(), owner.into(), source.into(), mark.into(), body.into()]);
+            let size = body.len() as i64;
+            mark += size;
+            rows.push([
+                id.into(),
+                kind.into(),
+                owner.into(),
+                source.into(),
+                roles,
+                size.into(),
+                mark.into(),
+                body.into(),
+            ]);
         }
         transaction.for_rows("INSERT INTO events {rows}", rows).await?;
         transaction.count_up_to(&counter, mark).await?;
@@ -90,37 +130,53 @@ impl Core {
 
     /// The next events of one type after the id `after`, as far as `listener` may hear them.
     pub(super) async fn heard_by(&self, listener: &str, kind: &str, after: i64, most: i64) -> Result<Stretch> {
-        let (member, most) = (self.parts.gate.directory.member(listener), most.min(MOST_AT_ONCE));
+        let most = most.min(MOST_AT_ONCE);
         let mut values: Vec<Value> = vec![kind.into(), after.into(), most.into()];
-        let sql = if member.as_deref().is_some_and(hears_only_its_own) {
+        // A home with no rules hears no other home's events, so it need not even look at them.
+        let member = self.parts.gate.directory.member(listener);
+        let condition = if member.is_some_and(|member| member.identity.role == Role::Home && member.permits.is_empty())
+        {
             values.push(listener.into());
-            "SELECT body FROM events WHERE number IN (
+            "number IN (
                  SELECT * FROM (SELECT number FROM events WHERE kind = $1 AND number > $2 AND owner = $4
                                 ORDER BY number LIMIT $3) AS own
                  UNION ALL
                  SELECT * FROM (SELECT number FROM events WHERE kind = $1 AND number > $2 AND owner = ''
-                                ORDER BY number LIMIT $3) AS common
-             ) ORDER BY number LIMIT $3"
+                                ORDER BY number LIMIT $3) AS common)"
         } else {
-            "SELECT body FROM events WHERE kind = $1 AND number > $2 ORDER BY number LIMIT $3"
+            "kind = $1 AND number > $2"
         };
-        let mut events: Vec<Logged> = self.parts.database.json(sql, values).await?;
-        let (end, more) = (events.last().map_or(after, |last| last.id), events.len() as i64 == most);
-        events.retain(|logged| self.may_hear(listener, logged));
-        Ok(Stretch { events, end, more })
+        let sql = format!(
+            "SELECT number, owner, source, roles, size, CASE WHEN size <= {SMALL} THEN body END
+             FROM events WHERE {condition} ORDER BY number LIMIT $3"
+        );
+        let database = &self.parts.database;
+        let rows = database.rows(AssertSqlSafe(sql), values).await?;
+        let (mut stretch, mut bytes) = (Stretch { events: Vec::new(), end: after, more: rows.len() as i64 == most }, 0);
+        for row in rows {
+            if bytes >= MOST_BYTES_AT_ONCE {
+                return Ok(Stretch { more: true, ..stretch });
+            }
+            stretch.end = row.try_get(0)?;
+            let roles: Vec<Role> = serde_json::from_str(row.try_get(3)?)?;
+            if self.may_hear(
+                listener,
+                row.try_get(1)?,
+                Heading { id: stretch.end, kind, source: row.try_get(2)?, roles: &roles },
+            ) {
+                bytes += row.try_get::<i64, _>(4)?;
+                stretch.events.extend(match row.try_get::<Option<&str>, _>(5)? {
+                    Some(body) => vec![serde_json::from_str(body)?],
+                    None => {
+                        database.json("SELECT body FROM events WHERE number = $1", vec![stretch.end.into()]).await?
+                    }
+                });
+            }
+        }
+        Ok(stretch)
     }
 
-    pub(super) fn may_hear(&self, listener: &str, Logged { source, event, .. }: &Logged) -> bool {
-        // Arrowhead takes a rule for any service. For ours that would let a reader of prices hear of every home.
-        let by_rule = |catalogue: &Catalogue| {
-            let is_ours = !event.owner.is_empty() || !event.roles.is_empty();
-            let events = catalogue.definitions.named(Api::EVENTS.name).map(|events| events.id);
-            let mut grants = catalogue.grants_of(listener).filter(|grant| !is_ours || Some(grant.definition) == events);
-            grants.any(|grant| catalogue.system_name(grant.provider) == source)
-        };
-        let by_role = |role| role == Role::Operator || event.roles.contains(&role);
-        [source, &event.owner].iter().any(|name| *name == listener)
-            || self.parts.gate.directory.by_name(listener).is_some_and(|identity| by_role(identity.role))
-            || self.read(by_rule)
+    pub(super) fn may_hear(&self, listener: &str, owner: &str, heading: Heading) -> bool {
+        owner == listener || self.read(|catalogue| catalogue.may_overhear(listener, heading))
     }
 }

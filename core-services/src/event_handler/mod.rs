@@ -16,15 +16,17 @@ use flexoffer::Time;
 use serde::Deserialize;
 use vme_migrations::Read;
 use vme_service::{
-    Api, Caller, Context, ErrorForm, JsonBody, Notice, Paging, Parcel, Problem, Result, Routes, Service, events::Event,
+    Api, Caller, Context, ErrorForm, JsonBody, Notice, Paging, Parcel, Problem, Result, Routes, Service,
+    events::{Event, OWN_TYPES},
 };
 
 use crate::{
     Core,
     authorization::accounting,
     catalogue::{
+        lenient,
         management::{delete, list, show},
-        records::{Metadata, Subscription, System, check_size, date},
+        records::{Metadata, Subscription, System, check_size},
     },
     registry::check_name,
 };
@@ -58,8 +60,9 @@ struct Publication {
     event_type: String,
     source: System,
     payload: String,
+    #[serde(default, deserialize_with = "lenient::metadata")]
     meta_data: Option<Metadata>,
-    #[serde(default, deserialize_with = "date")]
+    #[serde(default, deserialize_with = "lenient::date")]
     time_stamp: Option<Time>,
 }
 
@@ -68,6 +71,9 @@ async fn publish(State(core): State<Arc<Core>>, caller: Caller, JsonBody(form): 
     let (source, meta_data, now) = (source.normalised()?, meta_data.unwrap_or_default(), core.now());
     check_name(&caller, &source.system_name)?;
     core.read(|catalogue| catalogue.registered(&source))?;
+    if OWN_TYPES.contains(&kind(&event_type)?.as_str()) {
+        return Err(Problem::conflict(format!("{event_type} is reserved for vme's own services")));
+    }
     check_size("metaData", &meta_data)?;
     if payload.trim().is_empty() {
         return Err(Problem::invalid("payload is blank"));

@@ -17,7 +17,8 @@ use crate::{
     Core,
     catalogue::{
         edit::Edit,
-        records::{Metadata, Row, Subscription, System, date},
+        lenient,
+        records::{Metadata, Row, Subscription, System},
     },
     registry::{check_name, check_quota, systems::SystemKey},
 };
@@ -29,10 +30,11 @@ pub struct Form {
     subscriber_system: System,
     notify_uri: String,
     match_meta_data: Option<bool>,
+    #[serde(default, deserialize_with = "lenient::metadata")]
     filter_meta_data: Option<Metadata>,
-    #[serde(default, deserialize_with = "date")]
+    #[serde(default, deserialize_with = "lenient::date")]
     start_date: Option<Time>,
-    #[serde(default, deserialize_with = "date")]
+    #[serde(default, deserialize_with = "lenient::date")]
     end_date: Option<Time>,
     sources: Option<Vec<System>>,
     /// Ours: the id of the last event that the subscriber has.
@@ -42,6 +44,7 @@ pub struct Form {
 pub async fn subscribe(State(core): State<Arc<Core>>, caller: Caller, JsonBody(form): JsonBody<Form>) -> Result<()> {
     let subscriber = form.subscriber_system.normalised()?;
     check_name(&caller, &subscriber.system_name)?;
+    core.check_not_service(&subscriber)?;
     let notify_uri = format!("/{}", form.notify_uri.trim().trim_start_matches('/'));
     if form.notify_uri.trim().is_empty() || notify_uri.contains("://") || notify_uri.parse::<PathAndQuery>().is_err() {
         return Err(Problem::invalid("notifyUri must be a path, such as /notify"));
@@ -68,12 +71,7 @@ pub async fn subscribe(State(core): State<Arc<Core>>, caller: Caller, JsonBody(f
         end_date: form.end_date,
     };
     if core.subscription(&subscription.event_type, subscriber.id).is_none() {
-        check_quota(&caller, "subscriptions", || {
-            core.read(|catalogue| {
-                let own: Vec<_> = catalogue.systems.group(&caller.name).map(|system| system.id).collect();
-                catalogue.subscriptions.all().filter(|other| own.contains(&other.subscriber)).count()
-            })
-        })?;
+        check_quota(&caller, "subscriptions", || core.read(|all| all.of_name::<Subscription>(&caller.name).count()))?;
     }
     let subscription = core.subscribe(&mut edit, subscription, form.replay_after).await?;
     edit.commit().await?;
@@ -91,11 +89,8 @@ fn destination(caller: &Caller, subscriber: &System) -> Result<Option<Jid>> {
             "{address} is not known to be {name}'s: subscribe from there, or have {name} enrolled with that --host"
         )));
     }
-    match jid {
-        // Most servers deliver a request only to a full address.
-        Some(jid) => Ok(Some(caller.address.clone().filter(|from| jid == from.to_bare()).unwrap_or(jid))),
-        None => delivery::url(subscriber, "/").map(|_| None),
-    }
+    // Most servers deliver a request only to a full address.
+    Ok(jid.map(|jid| caller.address.clone().filter(|from| jid == from.to_bare()).unwrap_or(jid)))
 }
 
 pub async fn unsubscribe(
@@ -105,6 +100,7 @@ pub async fn unsubscribe(
     Query(of): Query<OfType>,
 ) -> Result<()> {
     let (subscriber, kind) = (subscriber.of(&caller)?, kind(&of.event_type)?);
+    core.check_not_service(&subscriber)?;
     let mut edit = core.edit().await?;
     let id = core.read(|catalogue| Some(catalogue.system(&subscriber)?.id));
     edit.remove(Vec::from_iter(id.and_then(|id| core.subscription(&kind, id)))).await?;

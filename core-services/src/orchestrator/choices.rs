@@ -23,6 +23,8 @@ use crate::{
 };
 
 const KIND: &str = "choice";
+/// Past this many requests of one consumer, those that find no provider are not remembered.
+const MOST_UNMET: usize = 100;
 /// A request does not wait for the disk. At worst a consumer misses news of a choice from just before a crash.
 const SAVED_WITHIN: TimeDelta = TimeDelta::seconds(1);
 
@@ -38,11 +40,18 @@ struct Choice {
     provider: Option<(i64, String)>,
 }
 
+impl Choice {
+    fn key(&self) -> Key {
+        (self.definition, self.wish.asker(&self.consumer))
+    }
+}
+
 #[derive(Default)]
 pub struct Choices {
     all: BTreeMap<Key, Arc<Choice>>,
     /// How many consumers each provider has for each service.
     consumers: HashMap<Key, usize>,
+    per_asker: HashMap<String, usize>,
     unsaved: BTreeSet<Key>,
     untold: Vec<Event>,
     /// The services whose providers or rules have changed since the last review.
@@ -53,13 +62,13 @@ impl Choices {
     pub async fn load(database: &Database) -> Result<Self> {
         let mut choices = Self::default();
         for choice in database.documents::<Arc<Choice>>(KIND).await? {
-            choices.set((choice.definition, choice.consumer.clone()), Some(choice));
+            choices.set(choice.key(), Some(choice));
         }
         Ok(choices)
     }
 
-    pub(super) fn provider(&self, definition: i64, consumer: &str) -> Option<&String> {
-        Some(&self.all.get(&(definition, consumer.into()))?.provider.as_ref()?.1)
+    pub(super) fn provider(&self, definition: i64, asker: String) -> Option<&String> {
+        Some(&self.all.get(&(definition, asker))?.provider.as_ref()?.1)
     }
 
     pub(super) fn consumers(&self, definition: i64, provider: &str) -> usize {
@@ -68,8 +77,9 @@ impl Choices {
 
     fn set(&mut self, key: Key, new: Option<Arc<Choice>>) {
         for (choice, step) in [(self.all.remove(&key), -1), (new.clone(), 1)] {
-            if let Some((_, name)) = choice.and_then(|choice| choice.provider.clone()) {
-                let count = self.consumers.entry((key.0, name)).or_default();
+            let Some(choice) = choice else { continue };
+            let of_provider = choice.provider.clone().map(|(_, name)| self.consumers.entry((key.0, name)).or_default());
+            for count in of_provider.into_iter().chain([self.per_asker.entry(key.1.clone()).or_default()]) {
                 *count = count.saturating_add_signed(step);
             }
         }
@@ -86,9 +96,17 @@ fn named(provider: &Row<System>) -> (i64, String) {
 }
 
 impl Core {
-    pub(super) fn note_choice(self: &Arc<Self>, consumer: &str, wish: Wish, best: &Hit) -> Result<()> {
-        let (key, provider) = ((best.entry.definition, consumer.to_owned()), Some(named(&best.provider)));
-        if self.choices.read().all.get(&key).is_some_and(|old| old.provider == provider && old.wish == wish) {
+    pub(super) fn note_choice(self: &Arc<Self>, consumer: &str, wish: Wish, best: Option<&Hit>) -> Result<()> {
+        let (service, provider) = (wish.query.service()?, best.map(|best| named(&best.provider)));
+        let Some(definition) = self.read(|all| Some(all.definitions.named(&service)?.id)) else { return Ok(()) };
+        let key = (definition, wish.asker(consumer));
+        let is_news = {
+            let choices = self.choices.read();
+            let has_room =
+                || provider.is_some() || choices.per_asker.get(&key.1).is_none_or(|count| *count < MOST_UNMET);
+            choices.all.get(&key).map_or_else(has_room, |old| old.provider != provider || old.wish != wish)
+        };
+        if !is_news {
             return Ok(());
         }
         check_size("request", &wish)?;
@@ -117,10 +135,14 @@ impl Core {
     /// Chooses anew for one consumer, and returns what to tell it. The choice is forgotten if either of them is.
     fn choose_again(&self, old: &Arc<Choice>) -> Result<Option<Event>> {
         let Choice { definition, consumer, wish, .. } = &**old;
-        let (key, is_known) =
-            ((*definition, consumer.clone()), self.read(|all| all.definitions.get(*definition).is_some()));
-        let best = self.look(|registry| registry.rank(consumer, wish, &self.choices.read())).ok().filter(|_| is_known);
-        let best = best.map(|hits| hits.into_iter().next().map(|hit| hit.provider));
+        let best = self.look(|registry| {
+            registry.catalogue.definitions.get(*definition)?;
+            let hits = registry.rank(consumer, wish, &self.choices.read()).ok()?;
+            let is_out =
+                |hit: &Hit| wish.query.ping_providers == Some(true) && registry.presence.is_silent(hit.provider.id);
+            Some(hits.into_iter().find(|hit| !is_out(hit)).map(|hit| hit.provider))
+        });
+        let key = old.key();
         let mut choices = self.choices.write();
         let has_asked_again = choices.all.get(&key).is_none_or(|now| !Arc::ptr_eq(now, old));
         if has_asked_again || best.as_ref().is_some_and(|best| best.as_ref().map(named) == old.provider) {
@@ -129,7 +151,8 @@ impl Core {
         let new = best.as_ref().map(|best| Arc::new(Choice { provider: best.as_ref().map(named), ..(**old).clone() }));
         choices.set(key.clone(), new);
         choices.unsaved.insert(key);
-        let Some(provider) = best else { return Ok(None) };
+        // An agent hears of providers itself, and moves its homes.
+        let Some(provider) = best.filter(|_| wish.agent.is_none()) else { return Ok(None) };
         let service = wish.query.service()?;
         let payload = json!({"consumer": consumer, "service": service, "provider": provider});
         Ok(Some(Event::new(ORCHESTRATION_CHANGED, &payload)?.of(consumer).with("service", &service)))

@@ -105,7 +105,7 @@ impl Flags {
                 "store mode needs exactly one interface: for dynamic mode, set overrideStore",
             ));
         }
-        Ok(Wish { query, from_store, preferred, only_preferred, traits: requester.metadata })
+        Ok(Wish { query, from_store, preferred, only_preferred, traits: requester.metadata, agent: None })
     }
 }
 
@@ -149,6 +149,7 @@ async fn orchestrate(
         return core.reply(consumer, hits).await;
     };
     let wish = flags.wish(query, requester, form.preferred_providers.unwrap_or_default())?;
+    let wish = Wish { agent: (caller.role == Role::Agent).then(|| caller.name.clone()), ..wish };
     let mut hits = core.look(|registry| registry.rank(&consumer, &wish, &core.choices.read()))?;
     if on(wish.query.ping_providers) {
         hits = core.those_that_answer(hits).await;
@@ -156,9 +157,7 @@ async fn orchestrate(
     if wish.from_store || on(flags.matchmaking) {
         hits.truncate(1);
     }
-    if let Some(best) = hits.first() {
-        core.note_choice(&consumer, wish, best)?;
-    }
+    core.note_choice(&consumer, wish, hits.first())?;
     core.reply(consumer, hits).await
 }
 

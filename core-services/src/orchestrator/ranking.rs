@@ -25,6 +25,15 @@ pub struct Wish {
     pub only_preferred: bool,
     /// The metadata that it sent with its request.
     pub traits: Option<Metadata>,
+    /// The agent that asked for it, if one did.
+    pub agent: Option<String>,
+}
+
+impl Wish {
+    /// What a home is given through its agent is remembered apart from what it asks for itself.
+    pub fn asker(&self, consumer: &str) -> String {
+        self.agent.as_ref().map_or_else(|| consumer.into(), |agent| format!("{consumer} by {agent}"))
+    }
 }
 
 /// Lower is better, and each field counts only where all before it are equal.
@@ -81,7 +90,7 @@ impl Snapshot<'_> {
             first_with(key, std::iter::once(&wish.traits).chain(registered))
         };
         let (location, kind, position) = (own("location").or(enrolled), own("kind"), position(own));
-        let current = choices.provider(definition.id, consumer);
+        let current = choices.provider(definition.id, wish.asker(consumer));
         hits.sort_by_cached_key(|hit| {
             let (name, its) =
                 (&hit.provider.system_name, |key: &str| first_with(key, [&hit.entry.metadata, &hit.provider.metadata]));

@@ -13,7 +13,7 @@ use super::ranking::{by_priority, top};
 use crate::{
     Core,
     catalogue::{
-        Catalogue,
+        Catalogue, lenient,
         management::{List, Page, audit},
         records::{Metadata, Row, StoreRule, Stored, System},
         views::Shown,
@@ -30,6 +30,7 @@ pub struct NewRule {
     provider_system: System,
     service_interface_name: String,
     priority: NonZeroU32,
+    #[serde(default, deserialize_with = "lenient::metadata")]
     attribute: Option<Metadata>,
 }
 

@@ -17,8 +17,8 @@ use crate::{
     Core,
     authorization::tokens,
     catalogue::{
-        Catalogue,
-        records::{Definition, Entry, Interface, Metadata, Row, Security, Stored, System, date},
+        Catalogue, lenient,
+        records::{Definition, Entry, Interface, Metadata, Row, Security, Stored, System},
         views::EntryView,
     },
 };
@@ -31,12 +31,13 @@ pub struct Registration {
     service_definition: String,
     provider_system: System,
     service_uri: Option<String>,
-    #[serde(default, deserialize_with = "date")]
+    #[serde(default, deserialize_with = "lenient::date")]
     end_of_validity: Option<Time>,
     secure: Option<Security>,
+    #[serde(default, deserialize_with = "lenient::metadata")]
     metadata: Option<Metadata>,
     version: Option<i32>,
-    interfaces: Vec<String>,
+    interfaces: Vec<Option<String>>,
 }
 
 pub async fn register(
@@ -50,7 +51,7 @@ pub async fn register(
     if Api::named(&service).is_some() {
         return Err(Problem::forbidden(format!("{service} is reserved for vme's own services")));
     }
-    let interface_names = form.interfaces.iter().map(|text| Ok(Interface::parse(text)?.interface_name));
+    let interface_names = form.interfaces.iter().flatten().map(|text| Ok(Interface::parse(text)?.interface_name));
     let interface_names = interface_names.collect::<Result<BTreeSet<_>>>()?;
     if !(1..=MOST_INTERFACES).contains(&interface_names.len()) {
         return Err(Problem::invalid(format!("interfaces must name 1 to {MOST_INTERFACES} interfaces")));
@@ -65,9 +66,7 @@ pub async fn register(
     }
     edit.remove(twins).await?;
     let new_names = core.read(|all| {
-        check_quota(&caller, "entries", || {
-            all.entries.all().filter(|entry| all.system_name(entry.provider) == name).count()
-        })?;
+        check_quota(&caller, "entries", || all.of_name::<Entry>(&name).count())?;
         let new_interfaces = interface_names.iter().filter(|name| all.interfaces.named(name).is_none()).count();
         Ok::<_, Problem>(new_interfaces + usize::from(all.definitions.named(&service).is_none()))
     })?;
@@ -125,6 +124,7 @@ pub async fn unregister(
     Query(key): Query<ServiceKey>,
 ) -> Result<()> {
     let (provider, service) = (provider.of(&caller)?, Definition::parse(&key.service_definition)?.service_definition);
+    core.check_not_service(&provider)?;
     let mut edit = core.edit().await?;
     let entries = core.read(|catalogue| entries_of(catalogue, &provider, &service, key.service_uri.as_deref()));
     if entries.is_empty() {

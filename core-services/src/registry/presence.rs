@@ -3,16 +3,23 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use chrono::TimeDelta;
 use flexoffer::Time;
-use futures::{StreamExt, future::join_all, stream};
+use futures::{
+    StreamExt,
+    stream::{self, FuturesUnordered},
+};
 use serde_json::json;
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{
+    net::TcpStream,
+    time::{MissedTickBehavior, timeout},
+};
+use vme_migrations::{Database, Read};
 use vme_service::{
-    Identity, Result, Role,
+    Api, Result, Role,
     events::{Event, PROVIDER_BACK, PROVIDER_GONE},
     metrics::GONE_SERVICES,
 };
@@ -21,9 +28,12 @@ use xep0332::Jid;
 use super::query::Hit;
 use crate::{Core, catalogue::records::System};
 
+/// The kind of the documents that name the services that are gone, so that a restart sends nobody back to one.
+pub const GONE: &str = "gone";
+
 const BETWEEN_ROLL_CALLS: Duration = Duration::from_millis(500);
-/// So many in a row make a service gone. A restart takes less, and so moves no home.
-const MISSED_ROLL_CALLS: u32 = 6;
+/// A service that has not answered for so long is gone. A restart takes less, and so moves no home.
+const GRACE: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const PINGS_AT_ONCE: usize = 64;
 /// How long an outage counts against a provider.
@@ -33,6 +43,7 @@ const GRUDGE: TimeDelta = TimeDelta::hours(1);
 pub struct Presence {
     /// Those of our own services that are not connected.
     gone: HashSet<String>,
+    last_answers: HashMap<String, Instant>,
     /// The systems that missed their last ping.
     silent: HashSet<i64>,
     /// When each provider was lately found to be down.
@@ -40,6 +51,19 @@ pub struct Presence {
 }
 
 impl Presence {
+    pub async fn load(database: &Database) -> Result<Self> {
+        Ok(Self { gone: database.documents(GONE).await?.into_iter().collect(), ..Self::default() })
+    }
+
+    pub fn forget(&mut self, name: &str) {
+        self.gone.remove(name);
+        self.last_answers.remove(name);
+    }
+
+    pub fn is_silent(&self, system: i64) -> bool {
+        self.silent.contains(&system)
+    }
+
     pub fn is_gone(&self, name: &str) -> bool {
         self.gone.contains(name)
     }
@@ -62,47 +86,70 @@ impl Core {
         self.parts.gate.directory.by_name(name).is_some_and(|identity| identity.role.is_service())
     }
 
+    /// Each service is called by itself, so that one that hangs holds up no other's call.
     pub(crate) async fn watch_services(self: &Arc<Self>) {
-        let mut missed: HashMap<String, u32> = HashMap::new();
+        let (mut calls, mut called) = (FuturesUnordered::new(), HashSet::new());
+        let mut ticks = tokio::time::interval(BETWEEN_ROLL_CALLS);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            tokio::time::sleep(BETWEEN_ROLL_CALLS).await;
-            // Without a link of our own, silence says nothing of the others.
-            if !self.context("serviceregistry").is_ok_and(|context| context.link.jid().is_some()) {
-                continue;
-            }
-            let services = self.services_to_watch();
-            let answers = join_all(services.iter().map(async |service| self.echoes(&service.jid.clone().into()).await));
-            for (Identity { name, .. }, answered) in services.iter().zip(answers.await) {
-                let missed = missed.entry(name.clone()).or_default();
-                *missed = if answered { 0 } else { missed.saturating_add(1) };
-                if let Err(problem) = self.set_gone(name, *missed >= MISSED_ROLL_CALLS).await {
-                    tracing::debug!("cannot say yet whether {name} is connected: {problem}");
+            tokio::select! {
+                _ = ticks.tick() => {
+                    let due = self.services_to_watch().into_iter().filter(|(name, _)| called.insert(name.clone()));
+                    calls.extend(due.map(|(name, jid)| self.call_roll(name, jid)));
+                    GONE_SERVICES.set(self.presence.read().gone.len() as i64);
                 }
+                Some(name) = calls.next() => { called.remove(&name); }
             }
-            self.presence.write().gone.retain(|name| services.iter().any(|service| service.name == *name));
-            GONE_SERVICES.set(self.presence.read().gone.len() as i64);
         }
     }
 
-    fn services_to_watch(&self) -> Vec<Identity> {
+    fn services_to_watch(&self) -> Vec<(String, Jid)> {
         self.read(|catalogue| {
-            let echo = catalogue.definitions.named(vme_service::Api::ECHO.name);
+            let echo = catalogue.definitions.named(Api::ECHO.name);
             let entries = echo.into_iter().flat_map(|echo| catalogue.entries.group(echo.id));
-            let names: HashSet<_> = entries.map(|entry| catalogue.system_name(entry.provider)).collect();
-            let identities =
-                names.into_iter().filter_map(|name| Some(catalogue.accounts.named(name)?.identity.clone()));
-            identities.filter(|identity| identity.role != Role::Core).collect()
+            let accounts = entries.filter_map(|entry| catalogue.accounts.named(catalogue.system_name(entry.provider)));
+            let others = accounts.map(|account| &account.identity).filter(|identity| identity.role != Role::Core);
+            others.map(|identity| (identity.name.clone(), identity.jid.clone().into())).collect()
         })
     }
 
-    /// If this fails it has changed nothing, so the next roll call tries again.
-    async fn set_gone(self: &Arc<Self>, name: &str, gone: bool) -> Result<()> {
-        if self.presence.read().is_gone(name) == gone {
-            return Ok(());
+    async fn call_roll(self: &Arc<Self>, name: String, jid: Jid) -> String {
+        let answered = self.echoes(&jid).await;
+        // Without a link of our own, silence says nothing of the others, and their time begins anew.
+        if !self.context("serviceregistry").is_ok_and(|context| context.link.jid().is_some()) {
+            self.presence.write().last_answers.remove(&name);
+        } else if let Err(problem) = self.note_answer(&name, answered).await {
+            tracing::debug!("cannot say yet whether {name} is connected: {problem}");
         }
+        name
+    }
+
+    /// If this fails, nobody has been told, and the next roll call tries again.
+    pub(crate) async fn note_answer(self: &Arc<Self>, name: &str, answered: bool) -> Result<()> {
+        let is_overdue = {
+            let answers = &mut self.presence.write().last_answers;
+            let last = answers.entry(name.into()).or_insert_with(Instant::now);
+            if answered {
+                *last = Instant::now();
+            }
+            last.elapsed() >= GRACE
+        };
+        match (self.presence.read().is_gone(name), answered) {
+            (true, true) => {}
+            (false, false) if is_overdue && self.is_service(name) => {}
+            _ => return Ok(()),
+        }
+        self.set_gone(name, !answered).await
+    }
+
+    async fn set_gone(self: &Arc<Self>, name: &str, gone: bool) -> Result<()> {
         let event = Event::new(if gone { PROVIDER_GONE } else { PROVIDER_BACK }, &json!({"provider": name}))?;
         let event = event.with("provider", name).for_roles(&[Role::Agent]);
         let mut transaction = self.parts.database.write().await?;
+        match gone {
+            true => transaction.put_document(GONE, name, &name).await?,
+            false => transaction.delete_document(GONE, name).await?,
+        }
         let published = self.log(&mut transaction, "serviceregistry", self.now(), vec![event]).await?;
         transaction.commit().await?;
         if gone {

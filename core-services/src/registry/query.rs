@@ -11,7 +11,7 @@ use super::presence::Presence;
 use crate::{
     Core,
     catalogue::{
-        Catalogue,
+        Catalogue, lenient,
         records::{Entry, Interface, Metadata, Row, Security, Stored, System, name},
         views::EntryView,
     },
@@ -29,6 +29,7 @@ pub struct ServiceQuery {
     pub interface_requirements: AnyOf<String>,
     pub security_requirements: AnyOf<Security>,
     pub provider_address_type_requirements: AnyOf<AddressType>,
+    #[serde(default, deserialize_with = "lenient::metadata")]
     pub metadata_requirements: Option<Metadata>,
     pub version_requirement: Option<i32>,
     pub min_version_requirement: Option<i32>,
@@ -46,8 +47,11 @@ fn any_of<T>(choices: &AnyOf<T>, matches: impl Fn(&T) -> bool) -> bool {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum AddressType {
+    #[serde(alias = "hostname")]
     Hostname,
+    #[serde(alias = "ipv4", alias = "IPv4")]
     Ipv4,
+    #[serde(alias = "ipv6", alias = "IPv6")]
     Ipv6,
 }
 

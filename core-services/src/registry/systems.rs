@@ -37,13 +37,17 @@ impl SystemKey {
 }
 
 impl Core {
+    /// Our own services keep their records themselves.
+    pub(crate) fn check_not_service(&self, System { system_name, .. }: &System) -> Result<()> {
+        let refusal = || Problem::conflict(format!("{system_name} is the name of one of vme's own services"));
+        (!self.is_service(system_name)).then_some(()).ok_or_else(refusal)
+    }
+
     /// Whether a caller may describe this system. Call it during an edit, so that the quota holds.
     pub(super) fn check_system(&self, caller: &Caller, system: &System) -> Result<()> {
         let name = &system.system_name;
         check_name(caller, name)?;
-        if self.is_service(name) {
-            return Err(Problem::conflict(format!("{name} is the name of one of vme's own services")));
-        }
+        self.check_not_service(system)?;
         self.read(|catalogue| match catalogue.system(system) {
             Some(_) => Ok(()),
             None => check_quota(caller, "systems", || catalogue.systems.group(name).count()),
@@ -69,6 +73,7 @@ pub async fn register(
 
 pub async fn unregister(State(core): State<Arc<Core>>, caller: Caller, Query(key): Query<SystemKey>) -> Result<()> {
     let system = key.of(&caller)?;
+    core.check_not_service(&system)?;
     let mut edit = core.edit().await?;
     let system = core.read(|catalogue| catalogue.registered(&system))?;
     edit.remove_with_dependents(system, &caller.name).await?;

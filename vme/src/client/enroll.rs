@@ -79,7 +79,7 @@ impl Enroll {
         let Some(out) = out else { return list(&operator).await };
 
         // The secrets are handed out only once, so first make sure that they can be kept.
-        let existed = out.exists();
+        let new_folders: Vec<_> = out.ancestors().take_while(|folder| !folder.exists()).collect();
         let writable = make_private_folder(&out).and_then(|()| tempfile::tempfile_in(&out));
         writable.with_context(|| format!("cannot write to {}", out.display())).map_err(Failure::Input)?;
         let enrolled = match role {
@@ -89,7 +89,7 @@ impl Enroll {
             None => operator.send(Method::POST, &format!("{own}/rotate"), "").await,
         };
         let enrolled: Enrolled = enrolled.map_err(|error| {
-            let _ = (!existed).then(|| std::fs::remove_dir(&out));
+            new_folders.iter().for_each(|folder| _ = std::fs::remove_dir(folder));
             failure(error)
         })?;
         let (jid, outside_xmpp) = (enrolled.identity.jid.clone(), server.components.is_none());
@@ -107,7 +107,9 @@ impl Enroll {
 
 /// No credentials are overwritten but those that are being rotated.
 fn check_unused(out: &Path, rotated: Option<&String>) -> Result<(), Failure> {
-    let is_used = [credentials::FILE, folder::OPERATOR_TOKEN, "key.pem"].iter().any(|name| out.join(name).exists());
+    let is_used = [credentials::FILE, folder::OPERATOR_TOKEN, "key.pem", "cert.pem", folder::CA]
+        .iter()
+        .any(|name| out.join(name).exists());
     if is_used && (rotated.is_none() || credentials::name(out).ok().as_ref() != rotated) {
         return Err(Failure::Input(anyhow!("{} already holds credentials: choose another --out", out.display())));
     }

@@ -79,7 +79,7 @@ async fn prometheus_needs_a_rule() {
     let server = Server::start("08:00");
     let scraper = server.enroll("prometheus", "home", "");
     scraper.assert_refused("GET", "/metrics", "", 401, "no rule").await;
-    server.grant("prometheus", "serviceregistry", "metrics").await;
+    server.grant("prometheus", "serviceregistry", "vme-metrics").await;
     let (home, _) = server.xmpp_as("prometheus", "box").await;
     home.get("/market/prices").await;
     let text = scraper.get("/metrics").await;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     arrowhead::{each, registration, system, with},
-    harness::{Caller, Server, car, eventually, stamp},
+    harness::{Caller, Server, car, eventually, stamp, stdout_of},
 };
 
 /// Takes events by HTTP. It answers with `status`, or never while that is None.
@@ -102,6 +102,7 @@ async fn an_event_reaches_those_who_want_it_and_may_hear_it() {
     assert_eq!(all.payloads().len(), 2);
     for (wrong, words) in [
         (json!({"payload": " "}), "blank"),
+        (json!({"eventType": "overload"}), "reserved"),
         (json!({"timeStamp": stamp("08:03")}), "120 s"),
         (json!({"source": system("unknown", 9)}), "not registered"),
     ] {
@@ -183,7 +184,13 @@ async fn a_source_keeps_only_its_latest_events() {
     for _ in 0..20 {
         home.post("/eventhandler/publish", with(event(&"x".repeat(250_000)), json!({"source": source}))).await;
     }
-    let sources = each(&server.operator().get("/eventhandler/events?event_type=warm").await["data"], "/source");
+    let (mut sources, mut after) = (Vec::new(), json!("0"));
+    while let Some(cursor) = after.as_str() {
+        let page = server.operator().get(&format!("/eventhandler/events?event_type=warm&after={cursor}")).await;
+        assert!(page.to_string().len() < 2 << 20);
+        sources.extend(each(&page["data"], "/source"));
+        after = page["next"].clone();
+    }
     assert_eq!((&sources[0], sources.len()), (&json!("sensor"), 1 + 17));
 }
 
@@ -220,6 +227,23 @@ async fn our_services_publish_to_those_whom_it_concerns() {
     for kind in ["OFFER_ASSIGNED", "DEVICE_OFFLINE", "MARKET_CLEARED", "OVERLOAD"] {
         assert_eq!((heard(&other, kind).await.len(), heard(&reader, kind).await.len()), (0, 0), "{kind}");
     }
-    server.grant("reader", "aggregator", "events").await;
-    assert_eq!(heard(&reader, "OFFER_ASSIGNED").await, heard(&home, "OFFER_ASSIGNED").await);
+    server.grant("reader", "aggregator", "vme-events").await;
+    home.post("/aggregator/flexoffers", car("later", "10:00", 1, 1.0, 1.0)).await;
+    server.advance("09:11").await;
+    assert_eq!(each(&heard(&reader, "OFFER_ASSIGNED").await.into(), "/ids"), [json!(["later"])]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_subscriber_that_is_back_under_another_resource_still_hears() {
+    let server = Server::start("08:00");
+    server.enroll("home-1", "home", "");
+    let system = json!({"systemName": "home-1", "address": "home-1@vme.localhost", "port": 0});
+    let form = json!({"eventType": "MARKET_CHANGED", "subscriberSystem": system, "notifyUri": "/news"});
+    std::fs::write(server.path("form"), form.to_string()).unwrap();
+    let url = "httpx://eventhandler.vme.localhost/subscribe";
+    stdout_of(&mut server.command(&["call", "POST", url, "--body", "form", "--credentials", "home-1"]));
+    let (_home, inbox) = server.xmpp_as("home-1", "other").await;
+    server.set_hourly_prices("09:00", &[10.0, 20.0]).await;
+    server.advance("08:01").await;
+    assert_eq!(inbox.take().len(), 1);
 }

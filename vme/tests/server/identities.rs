@@ -1,11 +1,15 @@
 //! Certificates, and the life of an identity.
 
-use std::fs;
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+};
 
 use reqwest::{Certificate, Client, Identity, tls::TlsInfo};
 use serde_json::json;
 
-use crate::harness::{Caller, Server, assert_fails, at, eventually, stamp, stdout_of};
+use crate::harness::{Caller, Server, assert_fails, at, eventually, shiftable, stamp, stdout_of};
 
 /// Trusts the authority in `ca`, and shows the certificate in the folder `own`.
 fn https(server: &Server, ca: &str, own: Option<&str>) -> Client {
@@ -129,4 +133,35 @@ async fn a_public_host_is_in_the_certificate_and_in_new_credentials() {
     let client = Client::builder().no_proxy().tls_certs_only([authority]);
     let client = client.resolve("market.example.org", format!("127.0.0.1:{port}").parse().unwrap()).build().unwrap();
     assert_eq!(status(&client, &server, "/health").await, 200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_that_is_still_being_sent_does_not_outlive_its_senders_right() {
+    let server = Server::start("08:00");
+    server.enroll("admin", "operator", "");
+    let (token, body) = (server.credential("admin", "token"), r#"{"name": "backdoor", "role": "operator"}"#);
+    let mut socket = TcpStream::connect(server.http.trim_start_matches("http://")).unwrap();
+    let head = format!("Host: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {}", body.len());
+    write!(socket, "POST /authorization/mgmt/identities HTTP/1.1\r\n{head}\r\nExpect: 100-continue\r\n\r\n").unwrap();
+    let mut statuses = BufReader::new(socket.try_clone().unwrap())
+        .lines()
+        .map_while(Result::ok)
+        .filter(|line| line.starts_with("HTTP"));
+    assert_eq!(statuses.next().unwrap(), "HTTP/1.1 100 Continue");
+    server.operator().delete("/authorization/mgmt/identities/admin").await;
+    socket.write_all(body.as_bytes()).unwrap();
+    assert_eq!(statuses.next().unwrap(), "HTTP/1.1 401 Unauthorized");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_operator_can_clear_away_what_a_revoked_home_has_left() {
+    let server = Server::start("08:00");
+    let (operator, offer) = (server.operator(), shiftable("1", "09:00", "10:00", &[1.0]));
+    for name in ["home-1", "home-2"] {
+        server.enroll(name, "home", "").post("/aggregator/flexoffers", &offer).await;
+    }
+    operator.delete("/authorization/mgmt/identities/home-1").await;
+    operator.assert_refused("POST", "/aggregator/flexoffers?owner=home-1", &offer, 404, "no owner").await;
+    operator.delete("/aggregator/flexoffers/1?owner=home-1").await;
+    assert_eq!(operator.get("/aggregator/flexoffers/1?owner=home-1").await["state"], "canceled");
 }

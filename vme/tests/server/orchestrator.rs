@@ -103,6 +103,10 @@ async fn a_provider_that_was_down_comes_second_for_an_hour() {
     let [shaky, steady] = sockets;
     let (_steady, ping) = (steady.listen(16).unwrap(), dynamic(system("buyer", 1), json!({"pingProviders": true})));
     assert_eq!(offered(&server, &ping).await, ["steady"]);
+    // A review must not send it to the one that did not answer.
+    server.register(registration(system("unrelated", 9), "heat")).await;
+    server.advance("08:01").await;
+    assert_eq!(server.operator().get("/eventhandler/events?event_type=ORCHESTRATION_CHANGED").await["data"], json!([]));
     let _shaky = shaky.listen(16).unwrap();
 
     // Otherwise a newcomer goes to the one with the fewest consumers.
@@ -119,17 +123,19 @@ async fn a_provider_that_was_down_comes_second_for_an_hour() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_consumer_is_told_of_a_better_provider_also_after_a_restart() {
-    let mut server = market_with(&[("busy", json!({"load": "0.9"}))]).await;
-    assert_eq!(offered(&server, &dynamic(system("buyer", 1), json!({}))).await, ["busy"]);
+    let mut server = market_with(&[]).await;
+    server.register(with(registration(system("busy", 9), "heat"), json!({"metadata": {"load": "0.9"}}))).await;
+    assert_eq!(offered(&server, &dynamic(system("buyer", 1), json!({}))).await, [""; 0]);
+    server.grant("buyer", "busy", "heat").await;
     server.advance("08:01").await;
     server.restart("08:02");
     server.register(registration(system("idle", 9), "heat")).await;
     server.grant("buyer", "idle", "heat").await;
     server.advance("08:03").await;
     let events = server.operator().get("/eventhandler/events?event_type=ORCHESTRATION_CHANGED").await;
-    let [payload] = &each(&events["data"], "/payload")[..] else { panic!("{events}") };
-    let payload: Value = serde_json::from_str(payload.as_str().unwrap()).unwrap();
-    assert_eq!((&payload["consumer"], &payload["provider"]["systemName"]), (&json!("buyer"), &json!("idle")));
+    let payloads =
+        each(&events["data"], "/payload").into_iter().map(|text| text.as_str().unwrap().parse::<Value>().unwrap());
+    assert_eq!(each(&payloads.collect(), "/provider/systemName"), ["busy", "idle"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -33,6 +33,7 @@ async fn a_system_registers_only_its_own_services() {
             json!({"secure": "TOKEN", "providerSystem": with(system("sensor", 9), json!({"authenticationInfo": "AAAA"}))}),
             "RSA",
         ),
+        (json!({"providerSystem": with(system("sensor", 9), json!({"address": "http://host/"}))}), "no host name"),
         (json!({"endOfValidity": "tomorrow"}), "endOfValidity"),
         (json!({"metadata": {"long": "x".repeat(20_000)}}), "16 kB"),
     ] {
@@ -171,4 +172,41 @@ async fn a_home_cannot_fill_the_registry() {
         home.post(REGISTER, form(uri)).await;
     }
     home.assert_refused("POST", REGISTER, form(100), 400, "has 100 entries").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn loosely_written_forms_mean_the_same() {
+    let server = Server::start("08:00");
+    let entry = server
+        .register(json!({
+            "serviceDefinition": "echo", "interfaces": ["HTTP-INSECURE-JSON", null], "secure": "Not_Secure",
+            "providerSystem": {"systemName": "sensor", "address": " Host.Example ", "port": "8080", "metadata": null},
+            "metadata": {"load": 0.5, "room": null}, "endOfValidity": "2030-03-06T01:00:00.123+01:00",
+        }))
+        .await;
+    assert_eq!(
+        ["/provider/address", "/provider/port", "/metadata", "/endOfValidity"]
+            .map(|field| entry.pointer(field).unwrap().clone()),
+        [json!("host.example"), json!(8080), json!({"load": "0.5"}), json!("2030-03-06T00:00:00Z")]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn deleting_everything_spares_our_own_services() {
+    let server = Server::start("08:00");
+    let operator = server.operator();
+    let before = operator.get("/serviceregistry/mgmt").await;
+    let entry = server.register(registration(system("sensor", 9), "temperature")).await;
+    let interface = format!("/serviceregistry/mgmt/interfaces/{}", entry["interfaces"][0]["id"]);
+    operator.assert_refused("DELETE", &interface, "", 400, "an entry or a rule needs").await;
+    let lists = ["", "/systems", "/services", "/interfaces"].map(|list| format!("/serviceregistry/mgmt{list}"));
+    for list in lists.iter().map(String::as_str).chain(["/eventhandler/mgmt/subscriptions"]) {
+        for id in each(&operator.get(list).await["data"], "/id") {
+            operator.call("DELETE", &format!("{list}/{id}"), "").await;
+        }
+    }
+    let market = "/serviceregistry/unregister-system?system_name=market&address=market.vme.localhost&port=0";
+    operator.assert_refused("DELETE", market, "", 400, "own services").await;
+    assert_eq!(operator.get("/serviceregistry/mgmt").await, before);
+    assert_eq!(operator.get("/eventhandler/mgmt/subscriptions").await["count"], 4);
 }
