@@ -2,16 +2,20 @@
 //!
 //! To the services, going back to such a moment is the same as a power cut, which they are built to survive.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::AssertSqlSafe;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::{Mutex, MutexGuard},
+    time::{Instant, sleep},
+};
 
 use crate::{
     Error, Result, Row, Storage, Table, Value,
     catalogue::quoted,
     connection::{Connection, Statement},
     error::Kind,
+    postgres::SCHEMA_PREFIX,
     storage::Engine,
 };
 
@@ -25,23 +29,34 @@ pub struct Snapshot {
     /// The number of its last migration.
     pub schema: i64,
     pub tables: Vec<Table>,
-    connection: Connection,
+    /// In PostgreSQL all share one, and so one transaction.
+    connection: Arc<Mutex<Connection>>,
 }
 
 impl Storage {
     pub async fn snapshots(&self) -> Result<Vec<Snapshot>> {
         let names = self.names().await?;
-        let mut readers = self.connect_all(&names).await?;
-        match self.0 {
-            Engine::Sqlite(_) => begin_during_a_pause(&mut readers, self.connect_all(&names).await?).await?,
-            Engine::Postgres(_) => begin_in_one_snapshot(&mut readers).await?,
-        }
+        let Some(first) = names.first() else { return Ok(Vec::new()) };
+        let readers = match self.0 {
+            Engine::Sqlite(_) => {
+                let mut readers = self.connect_all(&names).await?;
+                begin_during_a_pause(&mut readers, self.connect_all(&names).await?).await?;
+                readers.into_iter().map(|reader| Arc::new(Mutex::new(reader))).collect()
+            }
+            Engine::Postgres(_) => {
+                let mut reader = self.place(first)?.connect().await?;
+                reader.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+                let shared = Arc::new(Mutex::new(reader));
+                vec![shared; names.len()]
+            }
+        };
         let mut snapshots = Vec::new();
-        for (name, mut connection) in names.into_iter().zip(readers) {
-            let tables = connection.tables().await?;
+        for (name, connection) in names.into_iter().zip(readers) {
+            let mut reader = enter(&connection, &name).await?;
+            let tables = reader.tables().await?;
             if !tables.is_empty() {
-                let schema = connection.row("SELECT MAX(version) FROM _sqlx_migrations").await?.try_get(0)?;
-                snapshots.push(Snapshot { name, schema, tables, connection });
+                let schema = reader.row("SELECT MAX(version) FROM _sqlx_migrations").await?.try_get(0)?;
+                snapshots.push(Snapshot { name, schema, tables, connection: connection.clone() });
             }
         }
         Ok(snapshots)
@@ -59,25 +74,24 @@ impl Storage {
 impl Snapshot {
     /// Hands over one row at a time.
     pub async fn read(
-        &mut self,
+        &self,
         table: &Table,
         mut take: impl FnMut(Vec<Value>) -> std::io::Result<()> + Send,
     ) -> Result<()> {
         let sql = AssertSqlSafe(format!("SELECT {} FROM {}", table.column_list(), quoted(&table.name)));
         let statement = Statement::new(sql, vec![]);
-        self.connection.stream(statement, &mut |row| take(row.0).map_err(Error::refused)).await.map(drop)
+        let mut reader = enter(&self.connection, &self.name).await?;
+        reader.stream(statement, &mut |row| take(row.0).map_err(Error::refused)).await.map(drop)
     }
 }
 
-async fn begin_in_one_snapshot(readers: &mut [Connection]) -> Result<()> {
-    const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-    let Some((first, others)) = readers.split_first_mut() else { return Ok(()) };
-    first.script(BEGIN).await?;
-    let id: String = first.row("SELECT quote_literal(pg_export_snapshot())").await?.try_get(0)?;
-    for reader in others {
-        reader.script(AssertSqlSafe(format!("{BEGIN}; SET TRANSACTION SNAPSHOT {id}"))).await?;
+async fn enter<'a>(connection: &'a Mutex<Connection>, name: &str) -> Result<MutexGuard<'a, Connection>> {
+    let mut connection = connection.lock().await;
+    if let Connection::Postgres(_) = *connection {
+        let schema = quoted(&format!("{SCHEMA_PREFIX}{name}"));
+        connection.script(AssertSqlSafe(format!("SET search_path = {schema}"))).await?;
     }
-    Ok(())
+    Ok(connection)
 }
 
 /// Takes every file's turn to write, just long enough for each reader to begin.

@@ -3,13 +3,14 @@
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
+    mem::ManuallyDrop,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 use vme_migrations::Snapshot;
-use zip::{ZipWriter, write::SimpleFileOptions};
+use zip::{ZipWriter, result::ZipError, write::SimpleFileOptions};
 
 use super::{
     Market,
@@ -62,24 +63,29 @@ impl Backup {
 
 async fn write(data: &Path, files: Vec<String>, snapshots: Vec<Snapshot>, out: &File) -> Result<()> {
     let options = SimpleFileOptions::default().large_file(true).unix_permissions(0o600).compression_level(Some(2));
-    let mut zip = ZipWriter::new(out);
+    // Dropped after a failure, it would try to finish the file, and complain.
+    let mut zip = ManuallyDrop::new(ZipWriter::new(out));
     for name in &files {
-        zip.start_file(file_entry(name), options)?;
+        zip.start_file(file_entry(name), options).map_err(cause)?;
         let file = data.join(name);
-        io::copy(&mut File::open(&file).with_context(|| format!("cannot read {}", file.display()))?, &mut zip)?;
+        io::copy(&mut File::open(&file).with_context(|| format!("cannot read {}", file.display()))?, &mut *zip)?;
     }
     let mut databases = Vec::new();
-    for mut snapshot in snapshots {
-        let tables = std::mem::take(&mut snapshot.tables);
-        for table in &tables {
-            zip.start_file(table_entry(&snapshot.name, table), options)?;
-            let mut rows = BufWriter::new(&mut zip);
+    for snapshot in snapshots {
+        for table in &snapshot.tables {
+            zip.start_file(table_entry(&snapshot.name, table), options).map_err(cause)?;
+            let mut rows = BufWriter::new(&mut *zip);
             snapshot.read(table, |row| write_row(row, &mut rows)).await?;
             rows.flush()?;
         }
-        databases.push(Database { name: snapshot.name, schema: snapshot.schema, tables });
+        databases.push(Database { name: snapshot.name, schema: snapshot.schema, tables: snapshot.tables });
     }
-    zip.start_file(MANIFEST, options)?;
+    zip.start_file(MANIFEST, options).map_err(cause)?;
     zip.write_all(&serde_json::to_vec_pretty(&Manifest { format: FORMAT, files, databases })?)?;
-    Ok(zip.finish()?.sync_all()?)
+    Ok(ManuallyDrop::into_inner(zip).finish().map_err(cause)?.sync_all()?)
+}
+
+/// The library's message would give it twice.
+fn cause(error: ZipError) -> anyhow::Error {
+    if let ZipError::Io(cause) = error { cause.into() } else { error.into() }
 }
