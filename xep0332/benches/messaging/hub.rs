@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use tokio::net::TcpListener;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -58,9 +59,10 @@ pub struct HubProcess {
 
 impl HubProcess {
     pub fn start() -> Self {
-        let made = rcgen::generate_simple_self_signed([test_servers::DOMAIN.to_owned()]).unwrap();
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap();
+        let certificate = CertificateParams::new([test_servers::DOMAIN.to_owned()]).unwrap().self_signed(&key).unwrap();
         let any_port = "127.0.0.1:0".parse().unwrap();
-        Self::start_as(made.cert.pem() + &made.signing_key.serialize_pem(), [any_port; 2])
+        Self::start_as(certificate.pem() + &key.serialize_pem(), [any_port; 2])
     }
 
     fn start_as(identity: String, addresses: [SocketAddr; 2]) -> Self {
