@@ -164,9 +164,11 @@ pub async fn read_json<T: DeserializeOwned + Send + 'static>(json: Bytes) -> Res
     let read = move || {
         // Editors on Windows put a byte-order mark first.
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
-        let mut reader = serde_json::Deserializer::from_slice(json);
-        let value = serde_path_to_error::deserialize(&mut reader).map_err(Problem::invalid)?;
-        reader.end().map(|()| value).map_err(Problem::invalid)
+        // Keeping track of the field is slow, so that is done only once reading has failed.
+        serde_json::from_slice(json).map_err(|error| {
+            let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json));
+            tracked.err().map_or_else(|| Problem::invalid(error), Problem::invalid)
+        })
     };
     if quick { read() } else { compute(read).await }
 }

@@ -54,7 +54,7 @@ pub async fn grant(
     let (consumer, mut granted) = (form.consumer_id, Vec::new());
     for &definition in &form.service_definition_ids {
         let held: std::collections::HashMap<_, _> =
-            core.read(|all| all.grants.at(consumer, definition).map(|held| (held.provider, held.clone())).collect());
+            core.read(|all| all.grants.at(&consumer, definition).map(|held| (held.provider, held.clone())).collect());
         for &provider in &form.provider_ids {
             let old = held.get(&provider);
             let before = old.iter().flat_map(|old| old.interfaces.iter().copied()).collect();

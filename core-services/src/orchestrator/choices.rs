@@ -1,7 +1,7 @@
 //! Which provider each consumer was last given, so that it can be told when another becomes the best.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -48,14 +48,29 @@ impl Choice {
 
 #[derive(Default)]
 pub struct Choices {
-    all: BTreeMap<Key, Arc<Choice>>,
-    /// How many consumers each provider has for each service.
-    consumers: HashMap<Key, usize>,
+    services: HashMap<i64, OfService>,
     per_asker: HashMap<String, usize>,
     unsaved: BTreeSet<Key>,
     untold: Vec<Event>,
     /// The services whose providers or rules have changed since the last review.
     stale: BTreeSet<i64>,
+}
+
+/// The choices for one service.
+#[derive(Default)]
+pub(super) struct OfService {
+    by_asker: HashMap<String, Arc<Choice>>,
+    consumers: HashMap<String, usize>,
+}
+
+impl OfService {
+    pub fn provider(&self, asker: &str) -> Option<&String> {
+        Some(&self.by_asker.get(asker)?.provider.as_ref()?.1)
+    }
+
+    pub fn consumers(&self, provider: &str) -> usize {
+        self.consumers.get(provider).copied().unwrap_or(0)
+    }
 }
 
 impl Choices {
@@ -67,27 +82,28 @@ impl Choices {
         Ok(choices)
     }
 
-    pub(super) fn provider(&self, definition: i64, asker: String) -> Option<&String> {
-        Some(&self.all.get(&(definition, asker))?.provider.as_ref()?.1)
+    pub(super) fn of(&self, definition: i64) -> Option<&OfService> {
+        self.services.get(&definition)
     }
 
-    pub(super) fn consumers(&self, definition: i64, provider: &str) -> usize {
-        self.consumers.get(&(definition, provider.into())).copied().unwrap_or(0)
+    fn get(&self, (definition, asker): &Key) -> Option<&Arc<Choice>> {
+        self.of(*definition)?.by_asker.get(asker)
     }
 
-    fn set(&mut self, key: Key, new: Option<Arc<Choice>>) {
-        for (choice, step) in [(self.all.remove(&key), -1), (new.clone(), 1)] {
+    fn set(&mut self, (definition, asker): Key, new: Option<Arc<Choice>>) {
+        let OfService { by_asker, consumers } = self.services.entry(definition).or_default();
+        for (choice, step) in [(by_asker.remove(&asker), -1), (new.clone(), 1)] {
             let Some(choice) = choice else { continue };
-            let of_provider = choice.provider.clone().map(|(_, name)| self.consumers.entry((key.0, name)).or_default());
-            for count in of_provider.into_iter().chain([self.per_asker.entry(key.1.clone()).or_default()]) {
+            let of_provider = choice.provider.clone().map(|(_, name)| consumers.entry(name).or_default());
+            for count in of_provider.into_iter().chain([self.per_asker.entry(asker.clone()).or_default()]) {
                 *count = count.saturating_add_signed(step);
             }
         }
-        self.all.extend(new.map(|new| (key, new)));
+        by_asker.extend(new.map(|new| (asker, new)));
     }
 
     fn of_service(&self, definition: i64) -> impl Iterator<Item = &Arc<Choice>> {
-        self.all.range((definition, String::new())..(definition + 1, String::new())).map(|(_, choice)| choice)
+        self.of(definition).into_iter().flat_map(|service| service.by_asker.values())
     }
 }
 
@@ -104,7 +120,7 @@ impl Core {
             let choices = self.choices.read();
             let has_room =
                 || provider.is_some() || choices.per_asker.get(&key.1).is_none_or(|count| *count < MOST_UNMET);
-            choices.all.get(&key).map_or_else(has_room, |old| old.provider != provider || old.wish != wish)
+            choices.get(&key).map_or_else(has_room, |old| old.provider != provider || old.wish != wish)
         };
         if !is_news {
             return Ok(());
@@ -120,7 +136,7 @@ impl Core {
     }
 
     pub(crate) fn review_all_choices(self: &Arc<Self>) {
-        let definitions = self.choices.read().all.keys().map(|(definition, _)| *definition).collect();
+        let definitions = self.choices.read().services.keys().copied().collect();
         self.review_choices(definitions);
     }
 
@@ -144,7 +160,7 @@ impl Core {
         });
         let key = old.key();
         let mut choices = self.choices.write();
-        let has_asked_again = choices.all.get(&key).is_none_or(|now| !Arc::ptr_eq(now, old));
+        let has_asked_again = choices.get(&key).is_none_or(|now| !Arc::ptr_eq(now, old));
         if has_asked_again || best.as_ref().is_some_and(|best| best.as_ref().map(named) == old.provider) {
             return Ok(None);
         }
@@ -191,7 +207,7 @@ async fn save(core: &Arc<Core>, keys: &BTreeSet<Key>, events: Vec<Event>) -> Res
     let (mut rows, mut forgotten) = (Vec::new(), Vec::new());
     for key in keys {
         let name = format!("{} {}", key.0, key.1);
-        match core.choices.read().all.get(key) {
+        match core.choices.read().get(key) {
             Some(choice) => rows.push([KIND.into(), name.into(), Value::json(choice)?]),
             None => forgotten.push(name),
         }

@@ -1,6 +1,6 @@
 //! Which providers a consumer may use, and which of them suits it best. This is pure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use vme_service::{Problem, Result};
@@ -69,7 +69,7 @@ impl Snapshot<'_> {
     /// Best first.
     pub fn rank(&self, consumer: &str, wish: &Wish, choices: &Choices) -> Result<Vec<Hit>> {
         let Some(definition) = self.catalogue.definitions.named(&wish.query.service()?) else { return Ok(Vec::new()) };
-        if self.catalogue.entries.group(definition.id).next().is_some() {
+        if self.catalogue.entries.group(&definition.id).next().is_some() {
             self.check_known(consumer)?;
         }
         let mut hits: Vec<_> =
@@ -90,7 +90,8 @@ impl Snapshot<'_> {
             first_with(key, std::iter::once(&wish.traits).chain(registered))
         };
         let (location, kind, position) = (own("location").or(enrolled), own("kind"), position(own));
-        let current = choices.provider(definition.id, wish.asker(consumer));
+        let earlier = choices.of(definition.id);
+        let current = earlier.and_then(|earlier| earlier.provider(&wish.asker(consumer)));
         hits.sort_by_cached_key(|hit| {
             let (name, its) =
                 (&hit.provider.system_name, |key: &str| first_with(key, [&hit.entry.metadata, &hit.provider.metadata]));
@@ -104,7 +105,7 @@ impl Snapshot<'_> {
                 load: its("load").and_then(|load| load.parse().ok()).map_or(0, |load: f64| (load * 10.0) as u32),
                 outages: self.presence.outages(name, self.now),
                 would_move: current != Some(name),
-                consumers: choices.consumers(definition.id, name),
+                consumers: earlier.map_or(0, |earlier| earlier.consumers(name)),
                 entry: hit.entry.id,
             }
         });
@@ -130,16 +131,15 @@ impl Snapshot<'_> {
     fn allowed(&self, consumer: &str, definition: &Row<Definition>) -> Vec<Hit> {
         let entries = &self.catalogue.entries;
         if self.catalogue.needs_no_rule(consumer, definition) {
-            return entries.group(definition.id).filter_map(|entry| self.hit(entry)).collect();
+            return entries.group(&definition.id).filter_map(|entry| self.hit(entry)).collect();
         }
-        let mut granted: BTreeMap<i64, Vec<i64>> = BTreeMap::new();
-        for grant in self.catalogue.grants_for(consumer, definition.id) {
-            granted.entry(grant.provider).or_default().extend(&grant.interfaces);
-        }
-        let hits = granted.iter().flat_map(|(provider, interfaces)| {
-            entries.at(definition.id, *provider).filter_map(|entry| {
+        let mut grants: Vec<_> = self.catalogue.grants_for(consumer, definition.id).collect();
+        grants.sort_by_key(|grant| grant.provider);
+        // Systems of the same name may each have a rule for the same provider.
+        let hits = grants.chunk_by(|a, b| a.provider == b.provider).flat_map(|grants| {
+            entries.at(&definition.id, grants[0].provider).filter_map(|entry| {
                 let mut hit = self.hit(entry)?;
-                hit.interfaces.retain(|interface| interfaces.contains(&interface.id));
+                hit.interfaces.retain(|interface| grants.iter().any(|grant| grant.interfaces.contains(&interface.id)));
                 Some(hit).filter(|hit| !hit.interfaces.is_empty())
             })
         });
@@ -148,7 +148,7 @@ impl Snapshot<'_> {
 
     fn store_rules(&self, consumer: &str) -> Vec<&Row<StoreRule>> {
         by_priority(
-            self.catalogue.systems.group(consumer).flat_map(|system| self.catalogue.store_rules.group(system.id)),
+            self.catalogue.systems.group(consumer).flat_map(|system| self.catalogue.store_rules.group(&system.id)),
         )
     }
 }

@@ -55,7 +55,7 @@ pub async fn add(State(core): State<Arc<Core>>, caller: Caller, JsonBody(forms):
     for rule in core.read(|catalogue| forms.into_iter().filter_map(|form| form.resolve(catalogue)).collect::<Vec<_>>())
     {
         let stored = core.read(|catalogue| {
-            catalogue.store_rules.at(rule.consumer, rule.definition).find(|old| key(old) == key(&rule)).cloned()
+            catalogue.store_rules.at(&rule.consumer, rule.definition).find(|old| key(old) == key(&rule)).cloned()
         });
         let rule = edit.put(added.get(&key(&rule)).or(stored.as_ref()), rule).await?;
         audit(&core, &mut edit, &caller, "add", &rule).await?;
@@ -89,7 +89,7 @@ pub async fn all_by_consumer(
         wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(name))
     };
     core.read(|catalogue| {
-        let rules = catalogue.store_rules.group(catalogue.systems.find(form.consumer_system_id)?.id).filter(|rule| {
+        let rules = catalogue.store_rules.group(&catalogue.systems.find(form.consumer_system_id)?.id).filter(|rule| {
             let (definition, interface) =
                 (catalogue.definitions.get(rule.definition), catalogue.interfaces.get(rule.interface));
             definition.is_some_and(|definition| is(&form.service_definition_name, &definition.service_definition))

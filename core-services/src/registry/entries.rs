@@ -106,7 +106,7 @@ pub async fn register(
 
 fn entries_of(catalogue: &Catalogue, provider: &System, service: &str, uri: Option<&str>) -> Vec<Row<Entry>> {
     let ids = catalogue.definitions.named(service).zip(catalogue.system(provider));
-    let entries = ids.into_iter().flat_map(|(definition, provider)| catalogue.entries.at(definition.id, provider.id));
+    let entries = ids.into_iter().flat_map(|(definition, provider)| catalogue.entries.at(&definition.id, provider.id));
     entries.filter(|entry| uri.is_none_or(|uri| uri == entry.service_uri)).cloned().collect()
 }
 

@@ -106,7 +106,7 @@ impl Core {
     fn services_to_watch(&self) -> Vec<(String, Jid)> {
         self.read(|catalogue| {
             let echo = catalogue.definitions.named(Api::ECHO.name);
-            let entries = echo.into_iter().flat_map(|echo| catalogue.entries.group(echo.id));
+            let entries = echo.into_iter().flat_map(|echo| catalogue.entries.group(&echo.id));
             let accounts = entries.filter_map(|entry| catalogue.accounts.named(catalogue.system_name(entry.provider)));
             let others = accounts.map(|account| &account.identity).filter(|identity| identity.role != Role::Core);
             others.map(|identity| (identity.name.clone(), identity.jid.clone().into())).collect()

@@ -120,7 +120,8 @@ impl ServiceQuery {
         let service = self.service()?;
         let mut hits: Vec<_> = core.look(|registry| {
             let definition = registry.catalogue.definitions.named(&service);
-            let entries = definition.into_iter().flat_map(|definition| registry.catalogue.entries.group(definition.id));
+            let entries =
+                definition.into_iter().flat_map(|definition| registry.catalogue.entries.group(&definition.id));
             entries.filter_map(|entry| registry.hit(entry)).collect()
         });
         let unfiltered_hits = hits.len();
