@@ -49,7 +49,10 @@ pub async fn aggregate_now(State(aggregator): State<Aggregator>) -> Result<Json<
 }
 
 pub async fn schedule_now(State(aggregator): State<Aggregator>) -> Result<Json<Summary>> {
-    aggregator.round(&aggregator.planning.lock().await).await.map(Json)
+    let planning = aggregator.planning.lock().await;
+    // Owed from now on: a bid that is not followed by its schedules would leave the market with a wrong position.
+    aggregator.commit_changes(aggregator.database.write().await?, 1, None).await?;
+    aggregator.round(&planning).await.map(Json)
 }
 
 impl Aggregator {
@@ -86,9 +89,7 @@ impl Aggregator {
             Ok((draft.agenda, revised, macro_rows, hosted, summary))
         })
         .await?;
-        if hosted != Load::default() {
-            self.context.send(Method::PUT, &market, "/position/hosted", &hosted).await?;
-        }
+        self.context.send(Method::PUT, &market, "/position/hosted", &hosted).await?;
 
         let mut transaction = self.database.write().await?;
         summary.round = transaction.count("rounds", 1).await?;

@@ -15,8 +15,8 @@ use crate::{Market, conditions::changed};
 
 /// Each trader's load, under its name.
 const POSITION: &str = "position";
-/// The part of that which belongs to offers that an agent hosts.
-const HOSTED: &str = "hosted";
+/// What is left of it without the offers that an agent hosts, as of the trader's last round that came to its split.
+const UNHOSTED: &str = "unhosted";
 const OVERLOADS_PER_EVENT: usize = 1000;
 /// Estimates of unknown prices look back this far.
 const PRICE_HISTORY_SLOTS: i64 = 2 * 96;
@@ -55,7 +55,6 @@ pub async fn clear(
     .await?;
     let mut transaction = market.database.write().await?;
     transaction.put_document(POSITION, &trader.owner, &load).await?;
-    transaction.delete_document(HOSTED, &trader.owner).await?;
     market.outbox.commit(transaction, events(&trader.owner, &plan.report)?).await?;
     Ok(Json(Clearing { schedules: plan.schedules, report: plan.report }))
 }
@@ -87,7 +86,9 @@ pub async fn note_hosted(
 ) -> Result<StatusCode> {
     check("the load", &load)?;
     let mut transaction = market.database.write().await?;
-    transaction.put_document(HOSTED, &trader.owner, &load).await?;
+    let mut unhosted: Load = transaction.document(POSITION, &trader.owner).await?.unwrap_or_default();
+    load.iter().for_each(|(location, slot, energy)| unhosted.add_at(location, [(slot, -energy)]));
+    transaction.put_document(UNHOSTED, &trader.owner, &unhosted).await?;
     transaction.commit().await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -97,11 +98,10 @@ pub async fn release_hosted(State(market): State<Market>, JsonBody(event): JsonB
     let Move { from, .. } = event.read()?;
     let _one_at_a_time = market.clearing.lock().await;
     let mut transaction = market.database.write().await?;
-    let (position, hosted) = (transaction.document(POSITION, &from).await?, transaction.document(HOSTED, &from).await?);
-    if let Some((mut position, hosted)) = Option::<Load>::zip::<Load>(position, hosted) {
-        hosted.iter().for_each(|(location, slot, energy)| position.add_at(location, [(slot, -energy)]));
-        transaction.put_document(POSITION, &from, &position).await?;
-        transaction.delete_document(HOSTED, &from).await?;
+    // A bid that it did not live to split gave nobody a schedule, so that goes too.
+    let unhosted: Load = transaction.document(UNHOSTED, &from).await?.unwrap_or_default();
+    if transaction.document::<Load>(POSITION, &from).await?.is_some_and(|position| position != unhosted) {
+        transaction.put_document(POSITION, &from, &unhosted).await?;
         market.outbox.commit(transaction, vec![changed("positions")?]).await?;
     }
     Ok(StatusCode::NO_CONTENT)
