@@ -1,6 +1,6 @@
 //! Telling devices what to draw.
 
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 use flexoffer::Time;
 use serde_json::json;
 use vme_migrations::Read;
@@ -76,8 +76,6 @@ async fn command((agent, owner, id): (Agent, String, String)) -> Result<Option<T
         return Ok(None);
     }
     let sent = agent.context.send(Method::PUT, &controller, "/power", &setpoint).await;
-    let is_away =
-        |problem: &Problem| [StatusCode::SERVICE_UNAVAILABLE, StatusCode::GATEWAY_TIMEOUT].contains(&problem.status);
-    agent.note_reached(&owner, &id, !sent.as_ref().is_err_and(is_away)).await?;
+    agent.note_reached(&owner, &id, !sent.as_ref().is_err_and(Problem::is_absence)).await?;
     sent.map(|()| None)
 }

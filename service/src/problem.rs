@@ -58,6 +58,11 @@ impl Problem {
         Self { status, detail: text.chars().filter(|letter| !letter.is_control()).take(500).collect() }
     }
 
+    /// Whether whoever was called is not there, or cannot answer anything for now.
+    pub fn is_absence(&self) -> bool {
+        [StatusCode::SERVICE_UNAVAILABLE, StatusCode::GATEWAY_TIMEOUT].contains(&self.status)
+    }
+
     /// Whether the same request would only fail again.
     pub fn is_final(&self) -> bool {
         match self.status {
