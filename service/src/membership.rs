@@ -6,7 +6,7 @@ use axum::http::Method;
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 
-use crate::{Context, Member, Result, Role, Usage};
+use crate::{Context, Member, Problem, Result, Role, Usage};
 
 /// How long the core keeps a question for news open while there are none.
 pub const LONGEST_WAIT_FOR_NEWS: Duration = Duration::from_secs(5);
@@ -71,7 +71,7 @@ pub struct Bookmark {
 #[derive(Serialize, Deserialize)]
 pub struct Question {
     pub known: Bookmark,
-    /// What the process has counted since it last asked.
+    /// What the process has counted. With these the core answers at once, so that their receipt is not left in doubt.
     pub usage: Vec<Usage>,
 }
 
@@ -85,7 +85,16 @@ pub struct News {
 impl Context {
     /// Brings this process's directory up to date. If it is so already, this waits a while for a change.
     pub async fn catch_up(&self, known: Bookmark) -> Result<Bookmark> {
-        let question = Question { known, usage: self.gate.meter.take() };
+        self.ask_for_news(Question { known, usage: Vec::new() }).await
+    }
+
+    /// Gives the core what this process has counted since the last time.
+    pub async fn hand_in_usage(&self, known: Bookmark) -> Result<Bookmark> {
+        let usage = self.gate.meter.take();
+        if usage.is_empty() { Ok(known) } else { self.ask_for_news(Question { known, usage }).await }
+    }
+
+    async fn ask_for_news(&self, question: Question) -> Result<Bookmark> {
         let news = self.call(Method::POST, &self.core("authorization")?, "/directory", &question).await;
         let News { bookmark, mut changes } = news.inspect_err(|_| self.gate.meter.put(question.usage))?;
         if bookmark.epoch != question.known.epoch {
@@ -100,12 +109,14 @@ impl Context {
     /// Keeps the directory up to date for ever. While the core is away, the last one that was heard holds.
     pub async fn follow_directory(self, mut known: Bookmark) {
         loop {
-            match self.catch_up(known.clone()).await {
-                Ok(bookmark) => known = bookmark,
-                Err(problem) => {
-                    tracing::debug!("cannot follow the directory: {problem}");
-                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                }
+            let turn = async {
+                known = self.hand_in_usage(known.clone()).await?;
+                known = self.catch_up(known.clone()).await?;
+                Ok::<_, Problem>(())
+            };
+            if let Err(problem) = turn.await {
+                tracing::debug!("cannot follow the directory: {problem}");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
         }
     }

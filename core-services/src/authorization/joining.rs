@@ -55,8 +55,10 @@ pub async fn news(State(core): State<Arc<Core>>, caller: Caller, JsonBody(questi
     let (Followers { epoch, versions }, gate) = (&core.followers, &core.parts.gate);
     let known = if question.known.epoch == *epoch { question.known.version } else { 0 };
     versions.send_modify(|all| _ = all.insert(caller.name.clone(), (known, Instant::now())));
+    if question.usage.is_empty() {
+        let _ = timeout(LONGEST_WAIT_FOR_NEWS, gate.directory.changed_after(known)).await;
+    }
     gate.meter.put(question.usage);
-    let _ = timeout(LONGEST_WAIT_FOR_NEWS, gate.directory.changed_after(known)).await;
     let (version, changes) = gate.directory.changes_after(known);
     Json(News { bookmark: Bookmark { epoch: epoch.clone(), version }, changes })
 }

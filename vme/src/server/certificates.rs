@@ -19,6 +19,7 @@ use vme_service::{
     membership::{CertificateRequest, Certificates},
 };
 
+use super::host::patiently;
 use crate::{files::read, tls::provider};
 
 const BETWEEN_RENEWALS: TimeDelta = TimeDelta::days(1);
@@ -67,7 +68,9 @@ impl Renewal {
     /// Gets the first certificate, has it renewed from then on, and returns the settings for HTTPS.
     pub async fn start(self) -> Result<Arc<ServerConfig>> {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(self.renew().await?.as_bytes())?)?;
+        let may_pass =
+            |error: &anyhow::Error| error.downcast_ref().is_some_and(|problem: &Problem| !problem.is_final());
+        roots.add(CertificateDer::from_pem_slice(patiently(|| self.renew(), may_pass).await?.as_bytes())?)?;
         self.context.run_by(self.context.now() + BETWEEN_RENEWALS, "renewing certificates", self.clone(), renew);
         // A caller may show a token instead.
         let clients =

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use axum::{
     Router,
     http::{Method, StatusCode},
@@ -45,7 +45,14 @@ impl Host<'_> {
         let login =
             || xep0332::connect(Login::Component { server: server.clone(), jid: jid.clone(), secret: secret.clone() });
         let connected = patiently(login, ConnectError::is_transient).await;
-        let (link, incoming) = connected.with_context(|| format!("the component {jid} cannot connect"))?;
+        // Servers do not all tell an unknown name from a wrong secret.
+        let (link, incoming) = connected.map_err(|error| match error {
+            ConnectError::Credentials | ConnectError::Failed(_) => anyhow!(
+                "{jid} was refused ({error}): {server} must declare that component, with the secret in \
+                 VME_COMPONENT_SECRET"
+            ),
+            _ => anyhow!("the component {jid} cannot connect: {error}"),
+        })?;
         let (gate, jobs, domain) = (self.gate.clone(), self.jobs.clone(), self.domain.as_str().into());
         Ok((Context { name: name.into(), domain, directory: gate.directory.clone(), gate, jobs, link }, incoming))
     }

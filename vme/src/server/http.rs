@@ -1,19 +1,29 @@
 //! Serving HTTP and HTTPS. This only tells the gate who is at the other end.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use axum::{Router, http::Request};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tower::Service;
 use vme_service::{Peer, sha256};
+
+use super::answers::Answers;
 
 const MOST_CONNECTIONS: usize = 20_000;
 /// Loopback has no such limit, since a proxy brings all callers from there.
@@ -22,13 +32,15 @@ const LARGEST_HEAD: usize = 64 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Also how long a connection may be idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a caller that has been refused may go on sending.
+const LINGER: Duration = Duration::from_secs(30);
 /// The pause after a failed `accept`, which mostly means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const CROWDED: &str =
     "HTTP/1.1 503 Too many connections\r\nRetry-After: 1\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
 
 /// Serves for ever.
-pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router, answers: Answers) {
     let seats = Arc::new(Seats::default());
     loop {
         let (socket, ip) = match listener.accept().await {
@@ -46,33 +58,60 @@ pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Rout
                 .map(|mut socket| tls.is_none().then(|| std::io::Write::write(&mut socket, CROWDED.as_bytes())));
             continue;
         };
-        tokio::spawn(greet(socket, seat, tls.clone(), router.clone()));
+        tokio::spawn(greet(socket, seat, tls.clone(), router.clone(), answers.clone()));
     }
 }
 
-async fn greet(socket: TcpStream, seat: Seat, tls: Option<TlsAcceptor>, router: Router) {
+async fn greet(socket: TcpStream, seat: Seat, tls: Option<TlsAcceptor>, router: Router, answers: Answers) {
     let _ = socket.set_nodelay(true);
-    let Some(tls) = tls else { return converse(socket, Peer { ip: seat.ip, certificate: None }, router).await };
+    let Some(tls) = tls else {
+        return converse(socket, Peer { ip: seat.ip, certificate: None }, router, answers).await;
+    };
     match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(stream) => {
             let certificate =
                 stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|own| sha256(own).into());
-            converse(stream, Peer { ip: seat.ip, certificate }, router).await;
+            converse(stream, Peer { ip: seat.ip, certificate }, router, answers).await;
         }
         Err(error) => tracing::debug!("no TLS with {}: {error}", seat.ip),
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router) {
+async fn converse(mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, router: Router, answers: Answers) {
+    let has_asked = AtomicBool::new(false);
     let service = service_fn(|mut request: Request<Incoming>| {
+        has_asked.store(true, Relaxed);
         request.extensions_mut().insert(peer.clone());
         router.clone().call(request)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(LARGEST_HEAD);
-    if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+    http.max_buf_size(LARGEST_HEAD).max_header_size(LARGEST_HEAD);
+    let ending = {
+        let held = answers.hold();
+        let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(&mut stream), service));
+        tokio::select! {
+            ending = &mut connection => ending,
+            () = answers.last_call(), if held.is_some() => {
+                // One that is about to ask is told that we are stopping, if there is time.
+                if has_asked.load(Relaxed) {
+                    connection.as_mut().graceful_shutdown();
+                } else {
+                    drop(held);
+                }
+                connection.await
+            }
+        }
+    };
+    if let Err(error) = ending {
         tracing::debug!("HTTP with {} ended: {error}", peer.ip);
     }
+    // Closing a socket that has unread bytes resets it, and the caller would never learn why it was refused.
+    let linger = async {
+        let _ = stream.shutdown().await;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(LINGER, linger).await;
 }
 
 /// How many connections there are in all, and from each address.

@@ -1,5 +1,6 @@
 //! `vme serve`.
 
+mod answers;
 mod certificates;
 mod clock;
 pub mod folder;

@@ -11,6 +11,7 @@ use vme_service::{Context, Gate, Jobs, Role, membership::Bookmark};
 use xep0332::{BareJid, Incoming};
 
 use super::{
+    answers::Answers,
     certificates::{Renewal, Slot},
     clock,
     folder::{Addresses, Folder},
@@ -30,6 +31,7 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 pub struct Server {
     pub addresses: Addresses,
     tasks: FuturesUnordered<JoinHandle<()>>,
+    answers: Answers,
     core: Option<Arc<Core>>,
     /// Of the first service.
     context: Context,
@@ -66,9 +68,10 @@ impl Server {
         }
 
         let (mut services, mut incoming) = start_services(&host, core.as_ref(), &databases).await?;
+        let answers = Answers::default();
         let mut serve = |services: &[Hosted]| {
             for (hosted, incoming) in services.iter().zip(incoming.drain(..services.len())) {
-                tasks.push(tokio::spawn(incoming.serve(hosted.service.router.clone())));
+                tasks.push(tokio::spawn(incoming.serve(answers.watch(hosted.service.router.clone()))));
             }
         };
         // The others answer only once they know who may call them.
@@ -105,13 +108,13 @@ impl Server {
         folder.publish(&addresses)?;
         tasks.push(tokio::spawn(host.jobs.run()));
         hub_for_clients.into_iter().for_each(|serving| tasks.push(tokio::spawn(serving)));
-        tasks.push(tokio::spawn(http::serve(listeners.http, None, router.clone())));
-        tasks.push(tokio::spawn(http::serve(listeners.https, Some(tls.into()), router)));
+        tasks.push(tokio::spawn(http::serve(listeners.http, None, router.clone(), answers.clone())));
+        tasks.push(tokio::spawn(http::serve(listeners.https, Some(tls.into()), router, answers.clone())));
         tokio::spawn(async move {
             let _claimed = folder;
             std::future::pending::<()>().await;
         });
-        Ok(Self { addresses, tasks, core, context })
+        Ok(Self { addresses, tasks, answers, core, context })
     }
 
     /// Resolves if any part stops, so that the server never limps on half alive.
@@ -126,9 +129,10 @@ impl Server {
     pub async fn drain(&self) {
         let drain = async {
             self.context.gate.drain().await;
+            self.answers.finish().await;
             match &self.core {
                 Some(core) => core.store_usage().await,
-                None => self.context.catch_up(Bookmark::default()).await.map(drop),
+                None => self.context.hand_in_usage(Bookmark::default()).await.map(drop),
             }
         };
         match timeout(LONGEST_DRAIN, drain).await {
