@@ -3,21 +3,16 @@ use std::{
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
-    sync::{Arc, Mutex},
 };
 
-use axum::{
-    body::{Body, Bytes, to_bytes},
-    http::{Request, Uri},
-};
 use chrono::{NaiveTime, TimeDelta};
 use flexoffer::Time;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tower::ServiceExt;
 use xep0332::Login;
 
+pub use crate::caller::{Caller, Inbox};
 use crate::tls;
 
 pub const SECRET: &str = "the components' secret";
@@ -51,6 +46,12 @@ pub fn car(id: &str, arrival: &str, hours: usize, kw: f64, kwh: f64) -> Value {
     })
 }
 
+/// A price file.
+pub fn hourly_prices(from: &str, prices: &[f64]) -> String {
+    let row = |(hour, price)| format!("{},{price}\n", (at(from) + TimeDelta::hours(hour)).to_rfc3339());
+    format!("start,price\n{}", (0..).zip(prices).map(row).collect::<String>())
+}
+
 /// The kWh of an offer's schedule in each hour, to the watt-hour.
 pub fn hourly(offer: &Value) -> Vec<f64> {
     let slices =
@@ -82,7 +83,7 @@ pub fn fresh_database() -> Option<String> {
 }
 
 /// A process that ends with the test, also one that fails.
-pub struct Process(Child);
+pub struct Process(pub Child);
 
 impl Process {
     /// Starts it, and waits for a line that holds `words`.
@@ -126,8 +127,15 @@ impl Server {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
+        let mut server = Self::unstarted();
+        server.launch(flags);
+        server
+    }
+
+    /// Only its folder and its database.
+    pub fn unstarted() -> Self {
         let _ = tls::provider().install_default();
-        let mut server = Self {
+        Self {
             process: None,
             folder: TempDir::new().unwrap(),
             database: fresh_database(),
@@ -135,9 +143,7 @@ impl Server {
             https: String::new(),
             xmpp: String::new(),
             components: String::new(),
-        };
-        server.launch(flags);
-        server
+        }
     }
 
     /// Kills the server without warning, and starts it again at `time`.
@@ -157,8 +163,12 @@ impl Server {
             ["http", "https", "xmpp", "components"].map(|key| addresses[key].as_str().unwrap().to_owned());
     }
 
-    /// What any process of this market logs goes to the file `log`.
     fn serve(&self, flags: &[&str]) -> Process {
+        Process::until_it_prints(&mut self.serve_command(flags), "token")
+    }
+
+    /// What any process of this market logs goes to the file `log`.
+    pub fn serve_command(&self, flags: &[&str]) -> Command {
         let mut serve = self.command(&["serve"]);
         for listener in ["--http", "--https", "--xmpp"].into_iter().filter(|listener| !flags.contains(listener)) {
             serve.args([listener, "127.0.0.1:0"]);
@@ -168,7 +178,7 @@ impl Server {
             .env("VME_COMPONENT_SECRET", SECRET)
             .envs(self.database.iter().map(|url| ("VME_DATABASE", url)));
         serve.stderr(File::options().create(true).append(true).open(self.path("log")).unwrap());
-        Process::until_it_prints(&mut serve, "token")
+        serve
     }
 
     /// Starts an aggregator in a process of its own, and returns that with its HTTP address.
@@ -215,23 +225,22 @@ impl Server {
         self.with_token(&self.credential(name, "token"))
     }
 
-    /// Logs in by XMPP. The inbox gets each request that is sent to this resource.
-    pub async fn xmpp_as(&self, name: &str, resource: &str) -> (Caller, Inbox) {
-        let login = Login::Client {
-            server: self.xmpp.clone(),
+    /// How to log in with the files that `vme enroll` wrote, at the XMPP server or at a proxy before it.
+    pub fn login(&self, name: &str, resource: &str, server: &str) -> Login {
+        let authorities = CertificateDer::pem_file_iter(self.path(name).join("ca.pem")).unwrap();
+        Login::Client {
+            server: server.into(),
             jid: format!("{}/{resource}", self.credential(name, "jid")).parse().unwrap(),
             password: self.credential(name, "password"),
-            tls: tls::client(vec![CertificateDer::from_pem_file(self.path(name).join("ca.pem")).unwrap()], false)
-                .unwrap()
-                .into(),
-        };
-        let (client, incoming) = xep0332::connect(login).await.unwrap();
+            tls: tls::client(authorities.map(Result::unwrap).collect(), false).unwrap().into(),
+        }
+    }
+
+    /// Logs in by XMPP. The inbox gets each request that is sent to this resource.
+    pub async fn xmpp_as(&self, name: &str, resource: &str) -> (Caller, Inbox) {
+        let (client, incoming) = xep0332::connect(self.login(name, resource, &self.xmpp)).await.unwrap();
         let inbox = Inbox::default();
-        let requests = inbox.0.clone();
-        let record = async move |uri: Uri, body: Bytes| {
-            requests.lock().unwrap().push((uri.path().to_owned(), serde_json::from_slice(&body).unwrap()));
-        };
-        tokio::spawn(incoming.serve(axum::Router::new().fallback(record)));
+        inbox.serve(incoming);
         (Caller::Xmpp(client), inbox)
     }
 
@@ -240,10 +249,7 @@ impl Server {
     }
 
     pub async fn set_hourly_prices(&self, from: &str, prices: &[f64]) {
-        let rows = (0..)
-            .zip(prices)
-            .map(|(hour, price)| format!("{},{price}\n", (at(from) + TimeDelta::hours(hour)).to_rfc3339()));
-        self.operator().put("/market/prices", format!("start,price\n{}", rows.collect::<String>())).await;
+        self.operator().put("/market/prices", hourly_prices(from, prices)).await;
     }
 
     pub async fn set_grid(&self, rows: &str) {
@@ -272,93 +278,4 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 
 fn read_toml(file: &Path) -> toml::Table {
     std::fs::read_to_string(file).unwrap().parse().unwrap()
-}
-
-#[derive(Default)]
-pub struct Inbox(Arc<Mutex<Vec<(String, Value)>>>);
-
-impl Inbox {
-    /// The paths and bodies that have come since the last look.
-    pub fn take(&self) -> Vec<(String, Value)> {
-        std::mem::take(&mut self.0.lock().unwrap())
-    }
-
-    /// The same, for a device: each command's kW, and the time of day until which it holds.
-    pub fn commands(&self) -> Vec<(f64, String)> {
-        let until = |body: &Value| body["until"].as_str().map_or("", |until| &until[11..16]).to_owned();
-        self.take()
-            .iter()
-            .map(|(_, body)| ((body["powerKw"].as_f64().unwrap() * 1000.0).round() / 1000.0, until(body)))
-            .collect()
-    }
-}
-
-#[derive(Clone)]
-pub enum Caller {
-    Http { base: String, token: String },
-    Xmpp(xep0332::Client),
-}
-
-impl Caller {
-    /// The same caller at another process.
-    pub fn at(&self, base: &str) -> Self {
-        match self {
-            Self::Http { token, .. } => Self::Http { base: base.into(), token: token.clone() },
-            by_xmpp => by_xmpp.clone(),
-        }
-    }
-
-    /// The status and the body, which is a JSON string if it is no JSON.
-    pub async fn call(&self, method: &str, path: &str, body: impl ToString) -> (u16, Value) {
-        let (status, body) = match self {
-            Self::Http { base, token } => {
-                let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-                let mut request =
-                    client.request(method.parse().unwrap(), format!("{base}{path}")).body(body.to_string());
-                if !token.is_empty() {
-                    request = request.bearer_auth(token);
-                }
-                let response = request.send().await.unwrap();
-                (response.status(), response.bytes().await.unwrap())
-            }
-            Self::Xmpp(client) => {
-                let (service, resource) = path[1..].split_once('/').unwrap();
-                let request =
-                    Request::builder().method(method).uri(format!("httpx://{service}.vme.localhost/{resource}"));
-                let response =
-                    client.clone().oneshot(request.body(Body::from(body.to_string())).unwrap()).await.unwrap();
-                (response.status(), to_bytes(Body::new(response.into_body()), usize::MAX).await.unwrap())
-            }
-        };
-        (status.as_u16(), serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()))
-    }
-
-    async fn succeed(&self, method: &str, path: &str, body: impl ToString) -> Value {
-        let (status, body) = self.call(method, path, body).await;
-        assert!((200..300).contains(&status), "{method} {path}: {status} {body}");
-        body
-    }
-
-    pub async fn get(&self, path: &str) -> Value {
-        self.succeed("GET", path, "").await
-    }
-
-    pub async fn post(&self, path: &str, body: impl ToString) -> Value {
-        self.succeed("POST", path, body).await
-    }
-
-    pub async fn put(&self, path: &str, body: impl ToString) -> Value {
-        self.succeed("PUT", path, body).await
-    }
-
-    pub async fn delete(&self, path: &str) {
-        self.succeed("DELETE", path, "").await;
-    }
-
-    /// Asserts that a request is refused with this status, and a message that holds `words`.
-    pub async fn assert_refused(&self, method: &str, path: &str, body: impl ToString, status: u16, words: &str) {
-        let (seen, body) = self.call(method, path, body).await;
-        let message = body["detail"].as_str().or(body["errorMessage"].as_str()).unwrap_or_default();
-        assert!(seen == status && message.contains(words), "{method} {path}: {seen} {body}");
-    }
 }

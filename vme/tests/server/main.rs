@@ -4,7 +4,10 @@ mod access;
 mod accounting;
 mod arrowhead;
 mod backup;
+mod caller;
 mod chain;
+#[cfg(unix)]
+mod cluster;
 mod commands;
 mod demo;
 mod devices;
@@ -12,6 +15,7 @@ mod events;
 mod failover;
 mod harness;
 mod identities;
+mod limits;
 mod offers;
 mod orchestrator;
 mod outside;
