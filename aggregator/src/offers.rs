@@ -77,6 +77,12 @@ impl Aggregator {
         for submission in submissions {
             let Parsed::Offer(offer) = &mut submission.parsed else { continue };
             let Some(owner) = self.context.directory.by_name(&submission.owner) else {
+                if self.context.directory.is_behind() {
+                    let owner = &submission.owner;
+                    return Err(Problem::unavailable(format!(
+                        "the core cannot be asked whether {owner:?} is enrolled"
+                    )));
+                }
                 submission.reject(format!("the owner {:?} is not enrolled", submission.owner));
                 continue;
             };

@@ -4,7 +4,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::RwLock;
@@ -53,6 +56,7 @@ struct Shared {
     indexes: RwLock<Indexes>,
     /// Counts the changes.
     version: watch::Sender<u64>,
+    is_behind: AtomicBool,
 }
 
 #[derive(Default)]
@@ -121,6 +125,15 @@ impl Directory {
 
     pub fn names(&self) -> Vec<String> {
         self.0.indexes.read().by_name.keys().cloned().collect()
+    }
+
+    /// Whether this process has lost touch with the core, so that it may not know those who were enrolled lately.
+    pub fn is_behind(&self) -> bool {
+        self.0.is_behind.load(Relaxed)
+    }
+
+    pub(crate) fn set_behind(&self, is_behind: bool) {
+        self.0.is_behind.store(is_behind, Relaxed);
     }
 
     pub fn version(&self) -> u64 {

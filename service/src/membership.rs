@@ -96,13 +96,17 @@ impl Context {
 
     async fn ask_for_news(&self, question: Question) -> Result<Bookmark> {
         let news = self.call(Method::POST, &self.core("authorization")?, "/directory", &question).await;
-        let News { bookmark, mut changes } = news.inspect_err(|_| self.gate.meter.put(question.usage))?;
+        let News { bookmark, mut changes } = news.inspect_err(|_| {
+            self.gate.meter.put(question.usage);
+            self.directory.set_behind(true);
+        })?;
         if bookmark.epoch != question.known.epoch {
             for name in self.directory.names() {
                 changes.entry(name).or_insert(None);
             }
         }
         changes.into_iter().for_each(|(name, member)| self.directory.set(&name, member));
+        self.directory.set_behind(false);
         Ok(bookmark)
     }
 

@@ -80,6 +80,18 @@ async fn a_round_that_was_asked_for_is_finished_once_the_market_is_back() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_aggregator_that_has_lost_touch_rejects_no_offer_for_its_unknown_owner() {
+    let mut cluster = Cluster::start(&["core", "aggregator"], None).await;
+    let news = json!([{"owner": "newcomer", "id": "1", "terms": shiftable("1", "12:00", "14:00", &[1.0])}]);
+    let aggregator = cluster.operator("aggregator");
+    let answer = async || aggregator.call("POST", "/aggregator/hosted", &news).await;
+    cluster.kill("core");
+    eventually("the agent is to try again", async || answer().await.0 == 503).await;
+    cluster.all_up().await;
+    eventually("it is known for sure", async || answer().await.1["flexOffer"][0]["state"] == "rejected").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn room_is_freed_also_if_the_aggregator_died_between_its_bid_and_its_split() {
     let cluster = Cluster::start(TOGETHER, None).await;
     let (trader, operator) = (cluster.site.enroll("doomed", "trader", ""), cluster.site.operator());
