@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
@@ -10,7 +9,7 @@ use chrono::TimeDelta;
 use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::Value;
-use tokio::time::sleep;
+use tokio::{sync::watch, time::sleep};
 
 use super::{
     books::{AGGREGATORS, Book, scheduled},
@@ -25,6 +24,18 @@ const HOMES: usize = 4;
 const WASHES: [(&str, &str); 2] = [("06:15", "07:30"), ("07:30", "08:45")];
 /// The offers that make the load are for the evening, so their schedules keep changing.
 const EVENING: (&str, &str) = ("18:00", "23:00");
+
+#[derive(Clone, Copy, PartialEq)]
+enum Load {
+    On,
+    /// A simulated clock moves only when its process is idle, which on a slow machine it may otherwise never be.
+    Paused,
+    Over,
+}
+
+async fn goes_on(load: &watch::Sender<Load>) -> bool {
+    *load.subscribe().wait_for(|load| *load != Load::Paused).await.unwrap() == Load::On
+}
 
 /// An offer that a service has acknowledged.
 struct Taken<'a> {
@@ -48,15 +59,12 @@ async fn nothing_is_lost_or_done_twice_in_a_hundred_kills() {
         homes.push(home);
     }
 
-    let done = AtomicBool::new(false);
+    let load = watch::Sender::new(Load::On);
     let operators = ["market", AGGREGATORS[0], AGGREGATORS[1]].map(|service| cluster.operator(service));
     let (taken, (prices, rounds), ()) = tokio::join!(
-        join_all(homes.iter().enumerate().map(|(number, home)| keep_offering(home, AGGREGATORS[number % 2], &done))),
-        keep_operating(operators, seed, &done),
-        async {
-            keep_killing(&mut cluster, &homes, seed).await;
-            done.store(true, SeqCst);
-        },
+        join_all(homes.iter().enumerate().map(|(number, home)| keep_offering(home, AGGREGATORS[number % 2], &load))),
+        keep_operating(operators, seed, &load),
+        keep_killing(&mut cluster, &homes, seed, &load),
     );
     let taken = Vec::from_iter(taken.into_iter().flatten());
     while cluster.clock.now() < at("09:30") {
@@ -78,19 +86,23 @@ async fn nothing_is_lost_or_done_twice_in_a_hundred_kills() {
     assert!(!cluster.site.log().contains("ERROR"));
 }
 
-async fn keep_killing(cluster: &mut Cluster, homes: &[Home], seed: u64) {
+async fn keep_killing(cluster: &mut Cluster, homes: &[Home], seed: u64, load: &watch::Sender<Load>) {
     let mut random = StdRng::seed_from_u64(seed);
     for kill in 1..=KILLS {
         cluster.clock.skip_to(cluster.clock.now() + TimeDelta::minutes(1));
         sleep(Duration::from_millis(random.random_range(0..800))).await;
-        let victim = APART[random.random_range(0..APART.len())];
+        let is_long = kill % 20 == 15;
+        let victims = if is_long { &AGGREGATORS } else { APART };
+        let victim = victims[random.random_range(0..victims.len())];
         cluster.kill(victim);
-        if AGGREGATORS.contains(&victim) && random.random_bool(0.15) {
+        if is_long {
             stay_down_until_its_homes_have_moved(cluster, victim).await;
         }
         cluster.spawn(victim);
         if kill % 10 == 0 {
+            load.send_replace(Load::Paused);
             devices_catch_up(cluster, homes).await;
+            load.send_replace(if kill < KILLS { Load::On } else { Load::Over });
         // Otherwise the next kill may strike a process that is starting, or one that it needs for that.
         } else if random.random_bool(0.6) {
             cluster.all_up().await;
@@ -127,10 +139,10 @@ async fn devices_catch_up(cluster: &mut Cluster, homes: &[Home]) {
 }
 
 /// Sends offers to an aggregator and to the agent in turn, each until it is acknowledged.
-async fn keep_offering<'a>(home: &'a Home, aggregator: &'static str, done: &AtomicBool) -> Vec<Taken<'a>> {
+async fn keep_offering<'a>(home: &'a Home, aggregator: &'static str, load: &watch::Sender<Load>) -> Vec<Taken<'a>> {
     let mut taken = Vec::new();
     let mut is_unanswered = false;
-    while is_unanswered || !done.load(SeqCst) {
+    while is_unanswered || goes_on(load).await {
         let (id, service) = (taken.len().to_string(), [aggregator, "agent"][taken.len() % 2]);
         home.hurry_back().await;
         let offer = shiftable(&id, EVENING.0, "22:00", &[0.1, 0.2]);
@@ -149,7 +161,7 @@ async fn keep_offering<'a>(home: &'a Home, aggregator: &'static str, done: &Atom
 async fn keep_operating(
     [market, aggregators @ ..]: [Caller; 3],
     seed: u64,
-    done: &AtomicBool,
+    load: &watch::Sender<Load>,
 ) -> (Vec<String>, Vec<(usize, Value)>) {
     let (mut random, mut files, mut rounds) = (StdRng::seed_from_u64(seed), Vec::new(), Vec::new());
     let attempt = async |caller: &Caller, method: &str, path: &str, body: &str| {
@@ -157,7 +169,7 @@ async fn keep_operating(
         assert!([200, 503, 504].contains(&status), "{method} {path}: {status} {answer}");
         (status == 200).then_some(answer)
     };
-    while !done.load(SeqCst) {
+    while goes_on(load).await {
         let file = hourly_prices("06:00", &[(); 18].map(|()| random.random_range(10..100).into()));
         files.extend(attempt(&market, "PUT", "/market/prices", &file).await.map(|_| file));
         sleep(Duration::from_secs(1)).await;
