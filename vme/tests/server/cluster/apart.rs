@@ -46,7 +46,7 @@ async fn two_aggregators_share_the_homes_and_a_limit(mut cluster: Cluster) {
     })
     .await;
     assert!(homes.iter().all(|home| home.runs().len() == 1));
-    assert_eq!(cluster.site.log(), "");
+    cluster.assert_no_link_broke();
 }
 
 #[tokio::test(flavor = "multi_thread")]

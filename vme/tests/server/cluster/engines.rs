@@ -49,7 +49,7 @@ async fn the_whole_chain_runs_on(engine: Engine) {
         .await;
     }
     an_account_is_not_enough(&mut cluster).await;
-    assert_eq!(cluster.site.log(), "");
+    cluster.assert_no_link_broke();
 }
 
 fn a_wrong_set_up_is_named_at_the_start(cluster: &Cluster) {

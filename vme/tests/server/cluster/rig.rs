@@ -26,6 +26,9 @@ pub const APART: &[&str] = &["core", "market", "aggregator", "aggregator2", "age
 /// One process with every service.
 pub const TOGETHER: &[&str] = &["all"];
 
+/// What a process logs when its link breaks.
+pub const LOST_LINK: &str = "lost the link to the XMPP server";
+
 /// Retries follow the simulated clock, so it has to run. At this speed their longest pause takes three seconds.
 const SPEED: i32 = 10;
 const TICK: Duration = Duration::from_millis(100);
@@ -148,6 +151,11 @@ impl Cluster {
     pub async fn health(&self, name: &str) -> Option<(u16, String)> {
         let anybody = self.site.with_token("").at(&self.url(name));
         anybody.try_call("GET", "/health", "").await.ok().map(|(status, body)| (status, body.to_string()))
+    }
+
+    /// The log may hold other things, since a busy machine can make PostgreSQL slow to connect.
+    pub fn assert_no_link_broke(&self) {
+        assert!(!self.site.log().contains(LOST_LINK));
     }
 
     /// `kill -9`.

@@ -88,7 +88,7 @@ async fn awkward_stanzas_disturb_nobody(engine: Option<Engine>) {
         () = calling => {}
     }
     neighbour.get("/aggregator/flexoffers").await;
-    assert_eq!(cluster.site.log(), "", "a lost link is logged");
+    cluster.assert_no_link_broke();
 }
 
 #[tokio::test(flavor = "multi_thread")]

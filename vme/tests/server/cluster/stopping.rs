@@ -7,7 +7,7 @@ use tower::ServiceExt;
 
 use super::{
     home::Home,
-    rig::{Cluster, TOGETHER},
+    rig::{Cluster, LOST_LINK, TOGETHER},
 };
 use crate::{
     harness::{Caller, eventually, shiftable},
@@ -74,7 +74,7 @@ async fn sigterm_drains_a_process_whose_core_is_gone() {
     assert_eq!(cluster.exit_status("core").await.code(), Some(0));
     stop_during_a_request(&mut cluster).await;
     let log = cluster.site.log();
-    assert!(log.lines().count() == 1 && log.contains("lost the link to the XMPP server"), "{log}");
+    assert!(log.lines().count() == 1 && log.contains(LOST_LINK), "{log}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
