@@ -10,13 +10,17 @@ use axum::{
 use serde::Serialize;
 use vme_migrations::{AssertSqlSafe, Read, Row, Transaction, Value};
 use vme_offer_book as book;
-use vme_service::{JsonBody, Paging, Problem, Result, Scope};
+use vme_service::{JsonBody, Paging, Problem, Result, Role, Scope};
 
 use crate::{
     Agent, Device,
     commands::{current_setpoint, live_offers},
     controller::Setpoint,
 };
+
+/// With these, what a home can have us hold and list stays small.
+const MOST_DEVICES: i64 = 1000;
+const LARGEST_DEVICE: usize = 64 << 10;
 
 #[derive(Serialize)]
 pub struct Owned {
@@ -111,11 +115,19 @@ pub async fn put(
 async fn store(agent: &Agent, mut transaction: Transaction, owner: &str, device: &Device) -> Result<()> {
     device.validate().map_err(Problem::invalid)?;
     agent.controller_address(owner, device)?;
+    let body = serde_json::to_string(device)?;
+    if body.len() > LARGEST_DEVICE {
+        return Err(Problem::invalid(format!("a device may take {} kB as JSON", LARGEST_DEVICE >> 10)));
+    }
+    if agent.context.directory.by_name(owner).is_some_and(|owner| owner.role != Role::Operator) {
+        let sql = "SELECT COUNT(*) FROM devices WHERE owner = $1 AND id <> $2";
+        if transaction.integer(sql, vec![owner.into(), device.id.as_str().into()]).await? >= Some(MOST_DEVICES) {
+            return Err(Problem::conflict(format!("{owner} has {MOST_DEVICES} devices, which is as many as it may")));
+        }
+    }
     let number = transaction.count("devices", 1).await?;
     let sql = "INSERT INTO devices VALUES ($1, $2, $3, $4) ON CONFLICT (id, owner) DO UPDATE SET body = excluded.body";
-    transaction
-        .execute(sql, vec![number.into(), owner.into(), device.id.as_str().into(), Value::json(device)?])
-        .await?;
+    transaction.execute(sql, vec![number.into(), owner.into(), device.id.as_str().into(), body.into()]).await?;
     // A new controller must learn what is running.
     let offers = live_offers(&mut transaction, owner, &device.id).await?;
     agent.commit(transaction, &offers).await

@@ -15,7 +15,7 @@ mod schedules;
 
 use axum::extract::FromRef;
 use vme_migrations::{Database, Transaction};
-use vme_offer_book::{self as book, Entry, pages};
+use vme_offer_book::{self as book, Entry, Intake, pages};
 use vme_service::{
     Api, Context, ErrorForm, Outbox, Result, Routes, Service,
     events::{PROVIDER_BACK, PROVIDER_GONE},
@@ -29,6 +29,7 @@ struct Agent {
     context: Context,
     database: Database,
     outbox: Outbox,
+    intake: Intake,
 }
 
 impl FromRef<Agent> for Database {
@@ -40,9 +41,10 @@ impl FromRef<Agent> for Database {
 impl Agent {
     /// Commits a change to the book, and has the aggregator and the devices of these entries told.
     async fn commit(&self, transaction: Transaction, entries: &[Entry]) -> Result<()> {
-        transaction.commit().await?;
+        // Also after a failure, since a commit whose answer was lost may have happened.
+        let committed = transaction.commit().await;
         self.follow_up(entries);
-        Ok(())
+        Ok(committed?)
     }
 
     fn follow_up(&self, entries: &[Entry]) {
@@ -54,7 +56,12 @@ impl Agent {
 
 /// Also takes up the schedules that were running at the last stop.
 pub async fn start(context: Context, database: Database) -> Result<Service> {
-    let agent = Agent { outbox: Outbox::new(&context, &database), context: context.clone(), database };
+    let agent = Agent {
+        outbox: Outbox::new(&context, &database),
+        intake: Intake::default(),
+        context: context.clone(),
+        database,
+    };
     agent.follow_up(&book::select(&agent.database, "due IS NOT NULL AND power IS NOT NULL", vec![]).await?);
     agent.review_aggregators();
     agent.withdraw_moved_offers().await?;

@@ -12,8 +12,8 @@ use chrono::TimeDelta;
 use flexoffer::{Slot, Time};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use vme_migrations::Transaction;
-use vme_offer_book::{self as book, Entry, NOTICE, Reply, Side, Submission, pages};
+use vme_migrations::{Database, Transaction};
+use vme_offer_book::{self as book, Entry, Keeper, NOTICE, Receipt, Reply, Side, Submission, pages};
 use vme_service::{Caller, Problem, Result, Scope};
 
 use crate::{Agent, commands::live_offers, devices};
@@ -23,14 +23,31 @@ type Made = Result<(StatusCode, Json<Box<RawValue>>)>;
 /// Takes offers that the owner has written itself.
 pub async fn submit(State(agent): State<Agent>, caller: Caller, scope: Scope, body: Bytes) -> Result<Json<Reply>> {
     let submissions = book::read_submissions(&caller, scope.owner, body).await?;
-    let mut transaction = agent.database.write().await?;
-    let receipt = book::submit(&mut transaction, Side::Agent, submissions, None, agent.context.now()).await?;
-    for old in receipt.ended.iter().filter(|old| old.device.is_some()) {
-        let new = book::find(&mut transaction, &Scope::of(&old.owner), &old.id).await?;
-        check_free(&mut transaction, &new).await?;
+    agent.intake.submit(&agent, submissions).await.map(Json)
+}
+
+impl Keeper for Agent {
+    const SIDE: Side = Side::Agent;
+
+    fn database(&self) -> &Database {
+        &self.database
     }
-    agent.commit(transaction, &receipt.ended).await?;
-    Ok(Json(Reply { flex_offer: receipt.answers }))
+
+    fn now(&self) -> Time {
+        self.context.now()
+    }
+
+    async fn check_intake(&self, transaction: &mut Transaction, receipt: &Receipt) -> Result<()> {
+        for old in receipt.ended.iter().filter(|old| old.device.is_some()) {
+            let new = book::find(&mut *transaction, &Scope::of(&old.owner), &old.id).await?;
+            check_free(transaction, &new).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit_intake(&self, transaction: Transaction, receipt: &Receipt) -> Result<()> {
+        self.commit(transaction, &receipt.ended).await
+    }
 }
 
 pub async fn withdraw(State(agent): State<Agent>, scope: Scope, Path(id): Path<String>) -> Result<StatusCode> {

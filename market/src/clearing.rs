@@ -59,6 +59,20 @@ pub async fn clear(
     Ok(Json(Clearing { schedules: plan.schedules, report: plan.report }))
 }
 
+/// Gives all of a trader's room back, and has the aggregators make use of it.
+pub async fn give_up(State(market): State<Market>, trader: Scope) -> Result<StatusCode> {
+    let _one_at_a_time = market.clearing.lock().await;
+    let mut transaction = market.database.write().await?;
+    if transaction.document::<Load>(POSITION, &trader.owner).await?.is_none() {
+        return Err(Problem::not_found("position of", &trader.owner));
+    }
+    for kind in [POSITION, UNHOSTED] {
+        transaction.delete_document(kind, &trader.owner).await?;
+    }
+    market.outbox.commit(transaction, vec![changed("positions")?]).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
 fn check(field: &str, load: &Load) -> Result<()> {
     let most = Power(MAX_KW).during(Slot::LENGTH).0;
     load.iter().find(|(_, _, energy)| energy.0.abs() > most).map_or(Ok(()), |(location, slot, _)| {

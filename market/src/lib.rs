@@ -31,6 +31,7 @@ pub fn start(context: Context, database: Database) -> Service {
         .put(Api::SET_GRID, "/grid", conditions::set_grid)
         .get(Api::BIDDING, "/outlook", clearing::outlook)
         .put(Api::BIDDING, "/position", clearing::clear)
+        .delete(Api::BIDDING, "/position", clearing::give_up)
         .put(Api::BIDDING, "/position/hosted", clearing::note_hosted)
         .on_event(OFFERS_MOVED, "/moves", clearing::release_hosted)
         .finish(market, ErrorForm::ProblemDocument)

@@ -3,6 +3,7 @@
 //! All background work is a job, so a simulated clock can tell when everything is done and jump to what is due next.
 
 use std::{
+    cmp::Ordering,
     collections::{BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
@@ -19,6 +20,8 @@ use crate::{Problem, Result};
 const LONGEST_RETRY_SECONDS: i64 = 30;
 /// About one warning an hour, for a job that keeps failing.
 const FAILURES_PER_WARNING: u32 = 120;
+/// Each home that is away has a job that fails, and all of them may be away at once.
+const WARNINGS_PER_MINUTE: u32 = 20;
 /// The system's clock can jump, so no sleep is trusted for longer.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
@@ -39,6 +42,8 @@ struct Agenda {
     jobs: HashMap<String, Job>,
     /// The jobs that are not running, by when they are due.
     waiting: BTreeSet<(Time, String)>,
+    /// A minute, and how many warnings were due in it.
+    warnings: (i64, u32),
 }
 
 struct Job {
@@ -157,7 +162,13 @@ impl Agenda {
         let next = result.unwrap_or_else(|problem| {
             crate::metrics::JOB_FAILURES.inc();
             if job.failures % FAILURES_PER_WARNING == 1 {
-                tracing::warn!("{name} failed and will be retried: {problem}");
+                let minute = now.timestamp() / 60;
+                self.warnings = (minute, if self.warnings.0 == minute { self.warnings.1 + 1 } else { 1 });
+                match self.warnings.1.cmp(&WARNINGS_PER_MINUTE) {
+                    Ordering::Less => tracing::warn!("{name} failed and will be retried: {problem}"),
+                    Ordering::Equal => tracing::warn!("more jobs are failing, which --log info names"),
+                    Ordering::Greater => tracing::info!("{name} failed and will be retried: {problem}"),
+                }
             }
             Some(now + TimeDelta::seconds(2_i64.saturating_pow(job.failures - 1).min(LONGEST_RETRY_SECONDS)))
         });

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use serde::de::DeserializeOwned;
 
 pub fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    String::from_utf8(bytes).map_err(|_| anyhow!("{} is not UTF-8 text: save it as UTF-8", path.display()))
 }
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -15,7 +16,9 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     toml::from_str(&text).map_err(|error| {
         let line =
             error.span().map_or(1, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1);
-        anyhow!("{}, line {line}: {}", path.display(), error.message())
+        let has_backslash = text.lines().nth(line - 1).is_some_and(|line| line.contains('\\'));
+        let hint = if has_backslash { "; text with a backslash goes in single quotes" } else { "" };
+        anyhow!("{}, line {line}: {}{hint}", path.display(), error.message())
     })
 }
 

@@ -11,7 +11,7 @@ mod tls;
 
 use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::{filter::LevelFilter, filter::Targets, prelude::*};
 
 use exit::{Failure, Outcome};
@@ -45,8 +45,18 @@ enum Command {
     Offline(offline::Command),
 }
 
+/// An empty variable counts as unset, since that is how Compose files and scripts pass on one that they lack.
+fn arguments() -> Arguments {
+    let unless_empty = |argument: Arg| match argument.get_env().and_then(std::env::var_os) {
+        Some(value) if value.is_empty() => argument.env(None),
+        _ => argument,
+    };
+    let command = Arguments::command().mut_args(unless_empty).mut_subcommands(|command| command.mut_args(unless_empty));
+    Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 fn main() -> ExitCode {
-    let Arguments { command, log } = Arguments::parse();
+    let Arguments { command, log } = arguments();
     // sqlx warns of every statement that takes a second, which a large batch rightly does.
     let filter = Targets::new().with_default(log).with_target("sqlx", log.min(LevelFilter::ERROR));
     let lines =

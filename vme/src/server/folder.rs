@@ -49,7 +49,7 @@ impl Folder {
         let unwritable = || format!("cannot write to the data folder {}", path.display());
         make_private_folder(&path.join(DATABASES)).with_context(unwritable)?;
         if let Some(name) = service {
-            return Ok(Self { path: path.into(), addresses: format!("server.{name}.toml"), _lock: None });
+            return Ok(Self { path: path.into(), addresses: addresses_of(name), _lock: None });
         }
         let lock = File::create(path.join(LOCK)).with_context(unwritable)?;
         match lock.try_lock() {
@@ -78,15 +78,6 @@ impl Folder {
         operator_token(&self.path)
     }
 
-    pub fn earlier_domain(&self) -> Result<Option<BareJid>> {
-        #[derive(Deserialize)]
-        struct Earlier {
-            domain: BareJid,
-        }
-        let file = [&self.addresses, ADDRESSES].map(|name| self.path.join(name)).into_iter().find(|file| file.exists());
-        file.map(|file| read_toml(&file).map(|earlier: Earlier| earlier.domain)).transpose()
-    }
-
     pub fn publish(&self, addresses: &Addresses) -> Result<()> {
         write_private(&self.path, &self.addresses, &toml::to_string(addresses)?)
     }
@@ -98,6 +89,21 @@ impl Folder {
         }
         Ok(file)
     }
+}
+
+fn addresses_of(service: &str) -> String {
+    format!("server.{service}.toml")
+}
+
+/// The domain that this service, or else the core, last had in this folder.
+pub fn earlier_domain(folder: &Path, service: Option<&str>) -> Result<Option<BareJid>> {
+    #[derive(Deserialize)]
+    struct Earlier {
+        domain: BareJid,
+    }
+    let names = service.map(addresses_of).into_iter().chain([ADDRESSES.into()]);
+    let file = names.map(|name| folder.join(name)).find(|file| file.exists());
+    file.map(|file| read_toml(&file).map(|earlier: Earlier| earlier.domain)).transpose()
 }
 
 pub fn operator_token(folder: &Path) -> Result<String> {

@@ -4,21 +4,25 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     num::NonZeroU32,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use axum::http::uri::Authority;
 use clap::{ValueEnum, builder::BoolishValueParser};
 use flexoffer::Time;
 use rustls::pki_types::ServerName;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use vme_migrations::Storage;
 use xep0332::BareJid;
+
+use super::{certificates::Slot, folder};
 
 pub const DEFAULT_DATA: &str = "vme-data";
 const DEFAULT_DOMAIN: &str = "vme.localhost";
 const DEFAULT_RATE: u32 = 500;
 const COMPONENT_PORT: u16 = 5347;
+const LARGEST_METADATA: usize = 8000;
 
 /// What can run in a process of its own. The four core services share their records, so they go together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize)]
@@ -54,13 +58,16 @@ pub struct Choices {
     #[arg(long, env = "VME_DATABASE", hide_env_values = true, value_name = "URL")]
     pub database: Option<String>,
     /// Where to serve plain HTTP, which must be on loopback [default: 127.0.0.1:8080]
-    #[arg(long, env = "VME_HTTP", value_name = "ADDR")]
+    #[arg(long, env = "VME_HTTP", value_name = "ADDR", value_parser = address)]
+    #[serde(default, deserialize_with = "address_in_file")]
     pub http: Option<SocketAddr>,
     /// Where to serve HTTPS [default: 127.0.0.1:8443, or a free port if that is taken]
-    #[arg(long, env = "VME_HTTPS", value_name = "ADDR")]
+    #[arg(long, env = "VME_HTTPS", value_name = "ADDR", value_parser = address)]
+    #[serde(default, deserialize_with = "address_in_file")]
     pub https: Option<SocketAddr>,
     /// Where homes log in by XMPP, also at an outside server [default: 127.0.0.1:5222]
-    #[arg(long, env = "VME_XMPP", value_name = "ADDR")]
+    #[arg(long, env = "VME_XMPP", value_name = "ADDR", value_parser = address)]
+    #[serde(default, deserialize_with = "address_in_file")]
     pub xmpp: Option<SocketAddr>,
     /// The XMPP domain, fixed at the first start [default: vme.localhost]
     #[arg(long, env = "VME_DOMAIN", value_name = "NAME")]
@@ -74,8 +81,8 @@ pub struct Choices {
     /// Its private key
     #[arg(long, env = "VME_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
-    /// Which services this process runs [default: all]
-    #[arg(long, env = "VME_SERVICES", value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    /// Which of core, market, aggregator and agent this process runs [default: all]
+    #[arg(long, env = "VME_SERVICES", value_name = "LIST", value_delimiter = ',', value_parser = part)]
     pub services: Option<Vec<Part>>,
     /// The name of a second aggregator or agent, which gives it its own address and data
     #[arg(long, env = "VME_NAME", value_name = "NAME")]
@@ -88,7 +95,8 @@ pub struct Choices {
     pub xmpp_server: Option<String>,
     /// Where the embedded XMPP server takes other processes, in plain text [default: 127.0.0.1:5347, once
     /// VME_COMPONENT_SECRET is set]
-    #[arg(long, env = "VME_COMPONENTS", value_name = "ADDR")]
+    #[arg(long, env = "VME_COMPONENTS", value_name = "ADDR", value_parser = address)]
+    #[serde(default, deserialize_with = "address_in_file")]
     pub components: Option<SocketAddr>,
     /// Requests a second for each caller but the operator; 0 for no limit [default: 500]
     #[arg(long, env = "VME_RATE_LIMIT", value_name = "N")]
@@ -110,7 +118,7 @@ pub struct Settings {
     /// None where any port of loopback will do.
     pub https: Option<SocketAddr>,
     pub xmpp: SocketAddr,
-    domain: Option<BareJid>,
+    pub domain: BareJid,
     pub public_host: Option<String>,
     /// The files of the certificate and of its key.
     pub own_certificate: Option<(PathBuf, PathBuf)>,
@@ -145,12 +153,12 @@ impl Choices {
         ensure!(tls_cert.is_some() == tls_key.is_some(), "--tls-cert and --tls-key go together");
 
         let settings = Settings {
-            storage: Storage::new(&data.join(super::folder::DATABASES), self.database.or(file.database).as_deref())?,
+            storage: Storage::new(&data.join(folder::DATABASES), self.database.or(file.database).as_deref())?,
+            domain: domain(&data, &parts, self.domain.or(file.domain))?,
             data,
             http: self.http.or(file.http).unwrap_or(local(8080)),
             https: self.https.or(file.https).or(public(8443)),
             xmpp: self.xmpp.or(file.xmpp).or(public(5222)).unwrap_or(local(5222)),
-            domain: self.domain.or(file.domain),
             public_host,
             own_certificate: tls_cert.zip(tls_key),
             parts,
@@ -171,6 +179,18 @@ impl Choices {
         };
         settings.check().map(|()| settings)
     }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.trim().replacen("localhost:", "127.0.0.1:", 1).parse().map_err(|_| "expected IP:PORT, such as 127.0.0.1:8080")
+}
+
+fn address_in_file<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
+    address(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+fn part(text: &str) -> Result<Part, &'static str> {
+    Part::from_str(text.trim(), true).map_err(|_| "expected core, market, aggregator or agent")
 }
 
 fn every_address(host: &str) -> IpAddr {
@@ -205,7 +225,13 @@ impl Settings {
             http.ip().is_loopback(),
             "--http {http} would send tokens in the clear: use a loopback address, or --https"
         );
-        ensure!(self.domain.as_ref().is_none_or(|domain| domain.node().is_none()), "--domain must not hold an @");
+        if let Some(server) = &self.xmpp_server {
+            let has_port = server.parse().is_ok_and(|server: Authority| server.port().is_some());
+            ensure!(has_port, "--xmpp-server {server:?} is not HOST:PORT");
+        }
+        self.own_certificate.iter().try_for_each(|files| Slot::default().load(files))?;
+        let metadata: usize = self.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
+        ensure!(metadata <= LARGEST_METADATA, "--metadata may hold {LARGEST_METADATA} bytes");
         if let Some(host) = &self.public_host {
             ServerName::try_from(host.as_str())
                 .ok()
@@ -223,12 +249,21 @@ impl Settings {
     pub fn runs(&self, part: Part) -> bool {
         self.parts.contains_key(&part)
     }
+}
 
-    /// Every credential holds the domain, so a data folder keeps the one that it began with.
-    pub fn domain(&self, earlier: Option<BareJid>) -> Result<BareJid> {
-        if let (Some(earlier), Some(chosen)) = (&earlier, &self.domain) {
-            ensure!(earlier == chosen, "{} belongs to the domain {earlier}, not {chosen}", self.data.display());
-        }
-        Ok(earlier.or(self.domain.clone()).map_or_else(|| BareJid::new(DEFAULT_DOMAIN), Ok)?)
+/// Every credential holds the domain, so a data folder keeps the one that it began with.
+fn domain(data: &Path, parts: &BTreeMap<Part, String>, chosen: Option<BareJid>) -> Result<BareJid> {
+    let earlier = folder::earlier_domain(data, guest(parts))?;
+    if let (Some(earlier), Some(chosen)) = (&earlier, &chosen) {
+        ensure!(earlier == chosen, "{} belongs to the domain {earlier}, not {chosen}", data.display());
     }
+    let domain = earlier.or(chosen).map_or_else(|| BareJid::new(DEFAULT_DOMAIN), Ok)?;
+    let is_name = matches!(ServerName::try_from(domain.as_str()), Ok(ServerName::DnsName(_)));
+    ensure!(is_name, "--domain {domain} must be a host name in ASCII, such as market.example.org");
+    Ok(domain)
+}
+
+/// The name of the first service of a process that does not run the core.
+pub fn guest(parts: &BTreeMap<Part, String>) -> Option<&str> {
+    parts.values().next().filter(|_| !parts.contains_key(&Part::Core)).map(String::as_str)
 }

@@ -19,7 +19,7 @@ use super::{
     http,
     hub::Accounts,
     listeners::Listeners,
-    settings::{Part, Settings},
+    settings::{Part, Settings, guest},
 };
 
 /// Whatever takes longer is cut off, which is as safe as a crash.
@@ -40,9 +40,7 @@ pub struct Server {
 impl Server {
     /// Returns once every service answers.
     pub async fn start(settings: &Settings) -> Result<Self> {
-        let first = settings.parts.values().next().filter(|_| !settings.runs(Part::Core));
-        let folder = Folder::claim(&settings.data, first.map(String::as_str))?;
-        let domain = settings.domain(folder.earlier_domain()?)?;
+        let (folder, domain) = (Folder::claim(&settings.data, guest(&settings.parts))?, settings.domain.clone());
         let listeners = Listeners::open(settings)?;
         let (addresses, endpoint) = (listeners.addresses(settings, &domain)?, listeners.endpoint(settings)?);
         let open = async |(part, name): (&Part, &String)| anyhow::Ok((*part, settings.storage.open(name).await?));

@@ -24,7 +24,7 @@ fn a_server_that_cannot_start_says_why_in_one_line() {
 
     server.kill();
     let serve = |flags: &[&str]| server.command(&["serve"]).args(FREE_PORTS).args(flags).output().unwrap();
-    assert_fails(serve(&["--domain", "other.localhost"]), 1, "belongs to the domain vme.localhost");
+    assert_fails(serve(&["--domain", "other.localhost"]), 2, "belongs to the domain vme.localhost");
     for suffix in ["", "-wal"] {
         fs::write(server.path(&format!("vme-data/db/market.sqlite{suffix}")), "no database".repeat(500)).unwrap();
     }
@@ -123,4 +123,30 @@ fn call_speaks_http_and_xmpp() {
     assert_fails(server.command(&["call", "GET", &http]).output().unwrap(), 1, "401");
     assert_fails(call("GET", "ftp://localhost/", "home-1").output().unwrap(), 2, "httpx://");
     assert_fails(call("POST", &http, "home-1").args(["--body", "none.json"]).output().unwrap(), 2, "none.json");
+}
+
+#[test]
+fn a_wrong_setting_is_named_and_nothing_is_written() {
+    let folder = TempDir::new().unwrap();
+    let serve = |flags: &[&str]| {
+        let mut command = vme();
+        command.current_dir(&folder).arg("serve").args(flags).env("VME_COMPONENT_SECRET", "secret");
+        command.env("VME_HTTPS", "").env("VME_LOG", "").output().unwrap()
+    };
+    fs::write(folder.path().join("windows.toml"), r#"data = "C:\Users\vme""#).unwrap();
+    fs::write(folder.path().join("wide.toml"), b"\xff\xfed\0").unwrap();
+    for (flags, words) in [
+        (&["--tls-cert", "missing.pem", "--tls-key", "missing.key"][..], "cannot read missing.pem"),
+        (&["--xmpp-server", "nonsense", "--http", "localhost:0"], "HOST:PORT"),
+        (&["--domain", "märkt.test"], "ASCII"),
+        (&["--domain", "home@example.org"], "host name"),
+        (&["--services", "Core, market", "--name", "second"], "either aggregator or agent"),
+        (&["--services", "agent", "--name", "market"], "another service"),
+        (&["--metadata", "north"], "KEY=VALUE"),
+        (&["--config", "windows.toml"], "single quotes"),
+        (&["--config", "wide.toml"], "save it as UTF-8"),
+    ] {
+        assert_fails(serve(flags), 2, words);
+    }
+    assert!(!folder.path().join("vme-data").exists());
 }

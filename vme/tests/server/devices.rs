@@ -169,3 +169,16 @@ async fn impossible_devices_and_windows_are_refused() {
     home.delete("/agent/flexoffers/it-2").await;
     assert_eq!(home.get("/agent/flexoffers").await["flexOffer"].as_array().unwrap().len(), 2);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_home_cannot_fill_the_disk_with_devices() {
+    let server = Server::start_with(&["--rate-limit", "0"]);
+    let home = server.enroll("home-1", "home", "");
+    let huge = json!({"kind": "appliance", "programs": [{"name": "x".repeat(70_000), "energyKwh": [1]}]});
+    home.assert_refused("PUT", "/agent/ders/huge", huge, 400, "64 kB").await;
+    let (home, _) = server.xmpp_as("home-1", "box").await;
+    futures::future::join_all((0..1000).map(async |id| home.put(&format!("/agent/ders/{id}"), ev(1.0, 1.0)).await))
+        .await;
+    home.assert_refused("PUT", "/agent/ders/more", ev(1.0, 1.0), 409, "1000 devices").await;
+    home.put("/agent/ders/7", ev(2.0, 2.0)).await;
+}

@@ -154,7 +154,7 @@ async fn a_request_that_is_still_being_sent_does_not_outlive_its_senders_right()
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_operator_can_clear_away_what_a_revoked_home_has_left() {
+async fn the_operator_can_clear_away_what_the_revoked_have_left() {
     let server = Server::start("08:00");
     let (operator, offer) = (server.operator(), shiftable("1", "09:00", "10:00", &[1.0]));
     for name in ["home-1", "home-2"] {
@@ -164,4 +164,13 @@ async fn the_operator_can_clear_away_what_a_revoked_home_has_left() {
     operator.assert_refused("POST", "/aggregator/flexoffers?owner=home-1", &offer, 404, "no owner").await;
     operator.delete("/aggregator/flexoffers/1?owner=home-1").await;
     assert_eq!(operator.get("/aggregator/flexoffers/1?owner=home-1").await["state"], "canceled");
+
+    operator.delete("/aggregator/flexoffers/1?owner=home-2").await;
+    server.set_hourly_prices("09:00", &[10.0, 20.0]).await;
+    let before = operator.get("/market/outlook").await;
+    server.enroll("trader", "trader", "").put("/market/position", json!({"macroOffers": [offer]})).await;
+    operator.delete("/authorization/mgmt/identities/trader").await;
+    assert_ne!(operator.get("/market/outlook").await, before);
+    operator.delete("/market/position?owner=trader").await;
+    assert_eq!(operator.get("/market/outlook").await, before);
 }

@@ -104,6 +104,7 @@ const TABLE: &[(&str, &str, Whose)] = &[
     ("PUT /market/grid", "grid", NobodysOwn),
     ("GET /market/outlook", "trader", NobodysOwn),
     ("PUT /market/position", "trader", NobodysOwn),
+    ("DELETE /market/position", "trader", NobodysOwn),
     ("PUT /market/position/hosted", "trader", NobodysOwn),
     ("POST /market/moves", NONE, NobodysOwn),
 
