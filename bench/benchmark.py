@@ -123,14 +123,14 @@ class Benchmark:
             row(name, *(f"{share:.1%}" for share in kept), f"{ratio:.1f}x")
 
     def server(self, most: int) -> None:
-        title = "Through the running server"
-        heading(title, "Offers", "Taken in", "Macro offers", "Round", "Slowest read", "Slowest write", "Saving kept")
-        for offers in [size for size in (1000, 10_000, 100_000) if size <= most]:
+        columns = ["Offers", "Senders", "Taken in", "Macro offers", "Round", "Slowest read", "Slowest write"]
+        heading("Through the running server", *columns, "Saving kept")
+        for offers, senders in [run for run in [(1000, 1), (10_000, 1), (100_000, 1), (100_000, 2)] if run[0] <= most]:
             folder = self.fleet(offers, FEEDER_SIZE)
-            took = through_server(self.vme, folder, DAY)
+            took = through_server(self.vme, folder, DAY, senders)
             intake, kept = f"{offers / took.intake:,.0f}/s", f"{1 - self.judge(folder)['missedSaving']:.1%}"
             seconds = [f"{value:.2f} s" for value in (took.round, took.slowest_read, took.slowest_write)]
-            row(describe(offers, FEEDER_SIZE), intake, f"{took.macro_offers:,}", *seconds, kept)
+            row(describe(offers, FEEDER_SIZE), str(senders), intake, f"{took.macro_offers:,}", *seconds, kept)
 
     def through_macro_offers(self, macro: Path, split: Path, folder: Path) -> tuple[float, float]:
         """The share of the possible saving that is kept at this folder's prices, and the seconds for splitting."""

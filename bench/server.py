@@ -44,7 +44,7 @@ class Operator:
         return answer, time.perf_counter() - began
 
 
-def through_server(vme: Path, folder: Path, day: date) -> Timings:
+def through_server(vme: Path, folder: Path, day: date, senders: int) -> Timings:
     """Leaves schedules.jsonl and report.json in the fleet's folder. The clock stands still, so only one round runs."""
     with tempfile.TemporaryDirectory(dir=folder) as data:
         flags = ["--data", data, "--http=127.0.0.1:0", "--xmpp=127.0.0.1:0", f"--simulated-time={day}T00:00:00Z"]
@@ -53,19 +53,20 @@ def through_server(vme: Path, folder: Path, day: date) -> Timings:
                 assert server.stdout and server.stdout.readline(), "the server did not start"
                 url = tomllib.loads(Path(data, "server.toml").read_text())["http"]
                 operator = Operator(url.removeprefix("http://"), Path(data, "operator.token").read_text().strip())
-                return drive(operator, folder)
+                return drive(operator, folder, senders)
             finally:
                 server.terminate()
 
 
-def drive(operator: Operator, folder: Path) -> Timings:
+def drive(operator: Operator, folder: Path, senders: int) -> Timings:
     for name in ["prices", "grid"]:
         operator.call("PUT", f"/market/{name}", (folder / f"{name}.csv").read_bytes())
-    intake, one_offer = 0.0, b""
     with (folder / "offers.jsonl").open("rb") as offers:
-        while batch := list(islice(offers, BATCH)):
-            intake += operator.call("POST", OFFERS, b"".join(batch))[1]
-            one_offer = batch[0]
+        batches = list(iter(lambda: b"".join(islice(offers, BATCH)), b""))
+    one_offer, began = batches[0].partition(b"\n")[0], time.perf_counter()
+    with ThreadPoolExecutor(senders) as sending:
+        list(sending.map(lambda batch: operator.call("POST", OFFERS, batch), batches))
+    intake = time.perf_counter() - began
 
     reads, writes = [0.0], [0.0]
     with ThreadPoolExecutor() as background:
