@@ -6,17 +6,16 @@ mod read;
 
 use std::{collections::BTreeMap, ops::Range};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Price, Slot};
 
 const SLOTS_PER_DAY: usize = 96;
 
 /// A price per slot, with gaps allowed.
-#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, PartialEq, Deserialize)]
 #[serde(from = "Unordered")]
 pub struct Prices {
-    #[serde(skip_serializing_if = "Option::is_none")]
     currency: Option<String>,
     /// In order, and each slot once.
     prices: Vec<Entry>,
@@ -26,6 +25,21 @@ pub struct Prices {
 struct Entry {
     start: Slot,
     price: Price,
+}
+
+/// It states its step, or a reader would stretch the prices around a gap over it.
+impl Serialize for Prices {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Written<'a> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            currency: Option<&'a str>,
+            step_seconds: i64,
+            prices: &'a [Entry],
+        }
+        Written { currency: self.currency(), step_seconds: Slot::SECONDS, prices: &self.prices }.serialize(serializer)
+    }
 }
 
 #[derive(Deserialize)]

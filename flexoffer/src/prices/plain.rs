@@ -1,5 +1,6 @@
 //! Our own layouts: the table `start,price[,end]`, and the same rows as JSON.
 
+use chrono::TimeDelta;
 use serde::Deserialize;
 
 use super::read::{Period, Published};
@@ -32,9 +33,10 @@ pub(super) fn read_table(text: &str) -> Result<Published, ReadError> {
 
 pub(super) fn read_json(text: &str) -> Result<Published, ReadError> {
     #[derive(Deserialize)]
-    #[serde(expecting = "an object with prices")]
+    #[serde(expecting = "an object with prices", rename_all = "camelCase")]
     struct File {
         currency: Option<String>,
+        step_seconds: Option<u32>,
         prices: Vec<Entry>,
     }
 
@@ -47,7 +49,13 @@ pub(super) fn read_json(text: &str) -> Result<Published, ReadError> {
     }
 
     let file: File = read_naming_field(text)?;
-    let row = |entry: Entry| PriceRow { start: entry.start, end: None, price: entry.price.map(f64::from), line: None };
+    let end = |start: Time| file.step_seconds.map(|step| start + TimeDelta::seconds(step.into()));
+    let row = |entry: Entry| PriceRow {
+        start: entry.start,
+        end: end(entry.start),
+        price: entry.price.map(f64::from),
+        line: None,
+    };
     Ok(Published { currency: file.currency, periods: periods(file.prices.into_iter().map(row).collect())? })
 }
 

@@ -149,3 +149,12 @@ fn a_bad_entsoe_document_names_the_cause() {
         assert_says(read(&text).unwrap_err(), part);
     }
 }
+
+#[test]
+fn written_prices_are_read_back_with_their_gaps() {
+    for first in 1..8_u8 {
+        let slots = (0..8).filter(|slot| slot % i64::from(first + 1) == 0 || *slot == i64::from(first));
+        let prices = Prices::new(None, slots.map(|slot| (Slot(2_000_000 + slot * 5), Price(slot as f64))));
+        assert_eq!(Prices::read(&serde_json::to_vec(&prices).unwrap()), Ok(prices));
+    }
+}
