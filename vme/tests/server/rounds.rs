@@ -139,7 +139,7 @@ async fn macro_offers_can_be_made_read_and_deleted_without_touching_an_offer() {
 async fn a_file_that_is_refused_leaves_the_market_as_it_was() {
     let server = Server::start("08:00");
     let operator = server.operator();
-    let prices = |currency| json!({"currency": currency, "prices": [{"start": stamp("09:00"), "price": 5.0}]});
+    let prices = |currency| json!({"currency": currency, "stepSeconds": 900, "prices": [{"start": stamp("09:00"), "price": 5.0}]});
     operator.put("/market/prices", prices("EUR")).await;
     server.set_grid(",,0,4,,\n").await;
     let grid = operator.get("/market/grid").await;
