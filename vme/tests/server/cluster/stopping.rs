@@ -49,6 +49,8 @@ async fn calls(cluster: &Cluster) -> Value {
 async fn a_request_under_way_is_answered_and_counted(names: &[&'static str]) {
     let mut cluster = Cluster::start(names, None).await;
     cluster.enroll("home", &[]);
+    // The clock moves only once the work of starting is done.
+    cluster.advance_to(cluster.clock.now()).await;
     stop_during_a_request(&mut cluster).await;
     assert_eq!(cluster.site.log(), "");
     cluster.all_up().await;
@@ -63,13 +65,16 @@ async fn sigterm_drains_a_whole_server() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_drains_a_process_without_the_core() {
-    a_request_under_way_is_answered_and_counted(TWO).await;
+    // The offer may cause a round, which rightly complains if there is no market.
+    a_request_under_way_is_answered_and_counted(&["core", "market", "aggregator"]).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_drains_a_process_whose_core_is_gone() {
     let mut cluster = Cluster::start(TWO, None).await;
     cluster.enroll("home", &[]);
+    // The clock moves only once the work of starting is done.
+    cluster.advance_to(cluster.clock.now()).await;
     cluster.terminate("core");
     assert_eq!(cluster.exit_status("core").await.code(), Some(0));
     stop_during_a_request(&mut cluster).await;
