@@ -32,8 +32,9 @@ impl Agent {
 async fn withdraw_moved(agent: &Agent, aggregator: &Jid) -> Result<bool> {
     let sql = "SELECT owner, id FROM moved WHERE peer = $1 LIMIT $2";
     let rows = agent.database.rows(sql, vec![aggregator.as_str().into(), BATCH.into()]).await?;
-    let withdrawal =
-        |row: &AnyRow| Ok(OfferNews { owner: row.try_get(0)?, id: row.try_get(1)?, terms: None, run: None });
+    let withdrawal = |row: &AnyRow| {
+        Ok(OfferNews { owner: row.try_get(0)?, id: row.try_get(1)?, device: None, terms: None, run: None })
+    };
     let items = rows.iter().map(withdrawal).collect::<Result<Vec<_>>>()?;
     if items.is_empty() {
         return Ok(false);
@@ -95,5 +96,5 @@ fn news(entry: &Entry) -> Result<OfferNews> {
     let executed = entry.state == State::Executed;
     let terms = if entry.is_live() || executed { Some(RawValue::from_string(entry.terms.json()?)?) } else { None };
     let run = entry.schedule.clone().filter(|_| entry.firm).map(|schedule| Run { schedule, executed });
-    Ok(OfferNews { owner: entry.owner.clone(), id: entry.id.clone(), terms, run })
+    Ok(OfferNews { owner: entry.owner.clone(), id: entry.id.clone(), device: entry.device.clone(), terms, run })
 }

@@ -52,9 +52,9 @@ impl Submission {
 }
 
 impl From<OfferNews> for Submission {
-    fn from(OfferNews { owner, id, terms, run }: OfferNews) -> Self {
+    fn from(OfferNews { owner, id, device, terms, run }: OfferNews) -> Self {
         let json = terms.as_deref().map_or(r#"{"id": "any", "flexOfferProfileConstraints": []}"#, |terms| terms.get());
-        let mut submission = Self { run, ..Self::new(&owner, json) };
+        let mut submission = Self { device, run, ..Self::new(&owner, json) };
         submission.set_id(id);
         submission
     }

@@ -116,7 +116,7 @@ apis! {
     SUPPORT = "core-support" for SERVICES;
 
     OFFERS = "flex-offers" for &[Home];
-    HOSTED_OFFERS = "hosted-flex-offers" for &[Agent];
+    HOSTED_OFFERS = "hosted-flex-offers" for &[Agent, Home];
     ROUNDS = "rounds" for &[];
 
     PRICES = "prices" for &[Home, Trader, Grid, Aggregator];
@@ -124,9 +124,21 @@ apis! {
     GRID = "grid" for &[Trader, Grid, Aggregator];
     SET_GRID = "set-grid" for &[Grid];
     BIDDING = "bidding" for &[Trader, Aggregator];
+    CLEARING = "clearing" for &[];
+    LOCAL_PRICES = "local-prices" for &[Home, Trader, Grid, Aggregator];
+    MARKET_SETTINGS = "market-settings" for &[];
+
+    READINGS = "meter-readings" for &[Home, Trader, Agent];
+    LOAD = "grid-load" for &[Grid];
+    ALERTS = "vme-alerts" for &[Home, Trader, Grid];
+
+    NOMINATIONS = "nominations" for &[Trader, Aggregator];
+    STATEMENTS = "statements" for &[Home, Trader];
+    SETTLEMENT = "settlement" for &[];
 
     DEVICES = "devices" for &[Home];
     SCHEDULES = "schedule-delivery" for &[Trader, Aggregator];
+    PROGRESS = "offer-progress" for &[Home, Trader, Aggregator];
 }
 
 impl Api {

@@ -11,6 +11,8 @@ pub const OFFERS_MOVED: &str = "OFFERS_MOVED";
 pub const MARKET_CHANGED: &str = "MARKET_CHANGED";
 pub const MARKET_CLEARED: &str = "MARKET_CLEARED";
 pub const OVERLOAD: &str = "OVERLOAD";
+pub const ALERT_BEGAN: &str = "ALERT_BEGAN";
+pub const ALERT_ENDED: &str = "ALERT_ENDED";
 pub const DEVICE_OFFLINE: &str = "DEVICE_OFFLINE";
 pub const DEVICE_ONLINE: &str = "DEVICE_ONLINE";
 pub const PROVIDER_GONE: &str = "PROVIDER_GONE";
@@ -18,12 +20,14 @@ pub const PROVIDER_BACK: &str = "PROVIDER_BACK";
 pub const ORCHESTRATION_CHANGED: &str = "ORCHESTRATION_CHANGED";
 
 /// Only our own services may publish these, since a subscriber is not told an event's source.
-pub const OWN_TYPES: [&str; 10] = [
+pub const OWN_TYPES: [&str; 12] = [
     OFFER_ASSIGNED,
     OFFERS_MOVED,
     MARKET_CHANGED,
     MARKET_CLEARED,
     OVERLOAD,
+    ALERT_BEGAN,
+    ALERT_ENDED,
     DEVICE_OFFLINE,
     DEVICE_ONLINE,
     PROVIDER_GONE,

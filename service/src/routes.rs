@@ -52,10 +52,22 @@ macro_rules! methods {
 impl<S: Clone + Send + Sync + 'static> Routes<S> {
     pub fn new(context: &Context) -> Self {
         let gate = context.gate.clone();
-        Self { context: context.clone(), router: Router::new(), routes: Vec::new(), subscriptions: Vec::new() }
+        Self::part(context)
             .get(Api::ECHO, "/echo", async || "Got it!")
             .get(Api::METRICS, "/metrics", metrics::show)
             .get(Api::CALLS, "/calls/{id}", async move |Path(id): Path<String>| gate.calls.check(&id))
+    }
+
+    /// Some of a service's routes, to be [merged](Self::merge) into the rest.
+    pub fn part(context: &Context) -> Self {
+        Self { context: context.clone(), router: Router::new(), routes: Vec::new(), subscriptions: Vec::new() }
+    }
+
+    /// Adds routes that have a state of their own.
+    pub fn merge<T: Clone + Send + Sync + 'static>(mut self, part: Routes<T>, state: T) -> Self {
+        self.routes.extend(part.routes);
+        self.subscriptions.extend(part.subscriptions);
+        Self { router: self.router.merge(part.router.with_state(state)), ..self }
     }
 
     methods!(get = "GET", post = "POST", put = "PUT", delete = "DELETE");

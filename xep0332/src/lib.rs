@@ -26,7 +26,7 @@ pub use crate::body::Body;
 pub use crate::client::{Bulk, Client};
 pub use crate::encode::EmbedXml;
 pub use crate::error::{ConnectError, Error};
-pub use crate::link::connect;
+pub use crate::link::{connect, connect_in_background};
 pub use crate::login::{Login, trusting};
 pub use crate::server::{Incoming, Sender};
 

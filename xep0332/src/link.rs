@@ -38,11 +38,21 @@ impl Link {
 pub async fn connect(login: Login) -> Result<(Client, Incoming), ConnectError> {
     let (connection, jid) = login.perform(None).await?;
     let session = Session::new(jid.clone());
-    let (state, link) = watch::channel(Ok(session.clone()));
-    let (calls, incoming) = mpsc::unbounded_channel();
-    let keeper = Keeper { login, jid, state, admission: Admission::new(calls), pause: FIRST_PAUSE };
-    tokio::spawn(keeper.run(connection, session));
-    Ok((Client::new(Link(link.clone())), Incoming::new(Link(link), incoming)))
+    let (keeper, client, incoming) = Keeper::new(login, jid, Ok(session.clone()));
+    tokio::spawn(keeper.run(Some((connection, session))));
+    Ok((client, incoming))
+}
+
+/// Like [`connect`], for a program that has work to do while the server is away. It never gives up on the first login,
+/// and calls fail until that has succeeded. A refusal is logged as an error.
+pub fn connect_in_background(login: Login) -> (Client, Incoming) {
+    let jid = match &login {
+        Login::Component { jid, .. } => jid.clone().into(),
+        Login::Client { jid, .. } => jid.clone(),
+    };
+    let (keeper, client, incoming) = Keeper::new(login, jid, Err(Error::LinkDown("not logged in yet".into())));
+    tokio::spawn(keeper.run(None));
+    (client, incoming)
 }
 
 struct Keeper {
@@ -54,9 +64,23 @@ struct Keeper {
 }
 
 impl Keeper {
-    async fn run(mut self, mut connection: Connection, mut session: Arc<Session>) {
+    fn new(login: Login, jid: Jid, first: State) -> (Self, Client, Incoming) {
+        let (state, link) = watch::channel(first);
+        let (calls, incoming) = mpsc::unbounded_channel();
+        let keeper = Self { login, jid, state, admission: Admission::new(calls), pause: FIRST_PAUSE };
+        (keeper, Client::new(Link(link.clone())), Incoming::new(Link(link), incoming))
+    }
+
+    async fn run(mut self, mut first: Option<(Connection, Arc<Session>)>) {
         let state = self.state.clone();
         loop {
+            let (connection, session) = match first.take() {
+                Some(first) => first,
+                None => tokio::select! {
+                    next = Box::pin(self.reconnect()) => next,
+                    () = state.closed() => return,
+                },
+            };
             let since = Instant::now();
             let ending = self.carry(connection, &session).await;
             session.end(&self.report(&ending));
@@ -68,13 +92,6 @@ impl Keeper {
             if since.elapsed() > LONGEST_PAUSE {
                 self.pause = FIRST_PAUSE;
             }
-            connection = tokio::select! {
-                connection = Box::pin(self.reconnect()) => connection,
-                () = state.closed() => return,
-            };
-            session = Session::new(self.jid.clone());
-            state.send_modify(|state| *state = Ok(session.clone()));
-            tracing::info!(jid = %self.jid, "the link to the XMPP server is back");
         }
     }
 
@@ -97,7 +114,7 @@ impl Keeper {
         error
     }
 
-    async fn reconnect(&mut self) -> Connection {
+    async fn reconnect(&mut self) -> (Connection, Arc<Session>) {
         let mut logged = None;
         loop {
             // The jitter spreads out the devices that all lost the same server.
@@ -109,14 +126,17 @@ impl Keeper {
             match outcome {
                 Ok((connection, jid)) => {
                     self.jid = jid;
-                    return connection;
+                    let session = Session::new(self.jid.clone());
+                    self.state.send_modify(|state| *state = Ok(session.clone()));
+                    tracing::info!(jid = %self.jid, "the link to the XMPP server is up");
+                    return (connection, session);
                 }
                 Err(error) => {
                     // A refusal is tried again all the same, since it may be the server that is set up wrongly.
                     if is_refused && logged.replace(discriminant(&error)) != Some(discriminant(&error)) {
-                        tracing::error!(jid = %self.jid, %error, "cannot reconnect until this is put right");
+                        tracing::error!(jid = %self.jid, %error, "cannot connect until this is put right");
                     } else {
-                        tracing::debug!(jid = %self.jid, %error, "cannot reconnect yet");
+                        tracing::debug!(jid = %self.jid, %error, "cannot connect yet");
                     }
                     self.report(&error);
                 }

@@ -2,10 +2,13 @@
 //!
 //! `cargo bench -p vme` runs all parts, and `cargo bench -p vme -- PART...` some of them.
 
+mod bills;
+mod clearing;
 mod homes;
 mod load;
 mod offers;
 mod orchestration;
+mod readings;
 mod server;
 #[path = "../../src/tls.rs"]
 mod tls;
@@ -33,6 +36,15 @@ async fn main() -> Result<()> {
     }
     if wanted("homes") {
         homes::run().await?;
+    }
+    if wanted("readings") {
+        readings::run().await?;
+    }
+    if wanted("clearing") {
+        clearing::run().await?;
+    }
+    if wanted("bills") {
+        bills::run().await?;
     }
     Ok(())
 }

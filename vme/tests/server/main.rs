@@ -4,8 +4,10 @@ mod access;
 mod accounting;
 mod arrowhead;
 mod backup;
+mod bills;
 mod caller;
 mod chain;
+mod clearing;
 #[cfg(unix)]
 mod cluster;
 mod commands;
@@ -16,6 +18,8 @@ mod failover;
 mod harness;
 mod identities;
 mod limits;
+mod metering;
+mod mqtt;
 mod offers;
 mod orchestrator;
 mod outside;
@@ -28,3 +32,4 @@ mod storage;
 #[path = "../../src/tls.rs"]
 #[allow(dead_code, reason = "the tests are only ever the client")]
 mod tls;
+mod washer;

@@ -1,5 +1,9 @@
 //! Every route of every service, tried by every kind of caller on both transports.
 
+mod billing;
+mod metering;
+mod trading;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -18,7 +22,7 @@ const NONE: &str = "";
 
 /// What keeps one home from another's things at a route that homes may call. The owner is `home`, with `mine`.
 #[derive(Clone, Copy)]
-enum Whose {
+pub enum Whose {
     NobodysOwn,
     /// This request is about the owner's, and gives another home 404.
     Takes,
@@ -98,22 +102,12 @@ const TABLE: &[(&str, &str, Whose)] = &[
     ("GET /eventhandler/mgmt/subscriptions/{id}", NONE, NobodysOwn),
     ("DELETE /eventhandler/mgmt/subscriptions/{id}", NONE, NobodysOwn),
 
-    ("GET /market/prices", "home trader grid", NobodysOwn),
-    ("PUT /market/prices", NONE, NobodysOwn),
-    ("GET /market/grid", "trader grid", NobodysOwn),
-    ("PUT /market/grid", "grid", NobodysOwn),
-    ("GET /market/outlook", "trader", NobodysOwn),
-    ("PUT /market/position", "trader", NobodysOwn),
-    ("DELETE /market/position", "trader", NobodysOwn),
-    ("PUT /market/position/hosted", "trader", NobodysOwn),
-    ("POST /market/moves", NONE, NobodysOwn),
-
     ("GET /aggregator/flexoffers", "home", Lists("")),
     ("POST /aggregator/flexoffers", "home", Makes("offer")),
     ("GET /aggregator/flexoffers/{id}", "home", Takes),
     ("DELETE /aggregator/flexoffers/{id}", "home", Takes),
     ("GET /aggregator/flexoffers/{id}/elapsed", "home", Takes),
-    ("POST /aggregator/hosted", NONE, NobodysOwn),
+    ("POST /aggregator/hosted", "home", NobodysOwn),
     ("POST /aggregator/news", NONE, NobodysOwn),
     ("POST /aggregator/aggregate", NONE, NobodysOwn),
     ("GET /aggregator/aggfos", NONE, NobodysOwn),
@@ -147,7 +141,8 @@ fn table() -> Vec<(String, &'static str, Whose)> {
     let common = SERVICES.iter().flat_map(|service| {
         COMMON.iter().map(move |(route, roles, whose)| (route.replace(" /", &format!(" /{service}/")), *roles, *whose))
     });
-    common.chain(TABLE.iter().map(|(route, roles, whose)| (route.to_string(), *roles, *whose))).collect()
+    let own = [TABLE, trading::TABLE, metering::TABLE, billing::TABLE].into_iter().flatten();
+    common.chain(own.map(|(route, roles, whose)| (route.to_string(), *roles, *whose))).collect()
 }
 
 /// The method and the path, with its parameters filled in.

@@ -1,33 +1,7 @@
-//! What the agent, the aggregator and the market say to each other.
+//! Between a trader and the market.
 
-use flexoffer::{Grid, Load, Offer, Prices, Schedule, WireSchedule};
+use flexoffer::{Grid, Load, Offer, Prices, Schedule};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-
-/// From an agent to the aggregator's `POST /hosted`: where one offer of one of its homes stands.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct OfferNews {
-    pub owner: String,
-    pub id: String,
-    /// None once it is withdrawn. Otherwise always there, since the aggregator may not have heard of it before.
-    pub terms: Option<Box<RawValue>>,
-    pub run: Option<Run>,
-}
-
-/// The device follows this schedule, whoever made it, and takes no other.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub schedule: Schedule,
-    pub executed: bool,
-}
-
-/// From the aggregator to an agent's `PUT /schedules`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Assignment {
-    pub owner: String,
-    pub id: String,
-    pub schedule: WireSchedule,
-}
 
 /// The market's `GET /outlook`: what a trader plans against.
 #[derive(Debug, Serialize, Deserialize)]

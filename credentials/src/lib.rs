@@ -1,0 +1,1 @@
+//! The folder of credentials that `vme enroll` writes.

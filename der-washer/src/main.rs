@@ -1,0 +1,3 @@
+//! The `der-washer` program.
+
+fn main() {}

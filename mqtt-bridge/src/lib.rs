@@ -1,0 +1,1 @@
+//! Connects a home's agent to MQTT devices and Home Assistant.

@@ -1,0 +1,1 @@
+//! What an aggregator tells the market of its homes, for their bills.

@@ -1,0 +1,1 @@
+//! Turns schedules, readings and prices into ledger entries and statements.

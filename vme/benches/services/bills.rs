@@ -1,0 +1,5 @@
+//! Times the bills.
+
+pub async fn run() -> anyhow::Result<()> {
+    Ok(())
+}

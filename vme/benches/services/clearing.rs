@@ -1,0 +1,5 @@
+//! Times the clearing.
+
+pub async fn run() -> anyhow::Result<()> {
+    Ok(())
+}

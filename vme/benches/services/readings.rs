@@ -1,0 +1,5 @@
+//! Times the readings.
+
+pub async fn run() -> anyhow::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Bids, local prices and joint clearing.

@@ -1,0 +1,1 @@
+//! Readings, forecasts and alerts.

@@ -1,0 +1,7 @@
+//! The routes for settlement.
+
+use super::*;
+
+#[rustfmt::skip]
+pub const TABLE: &[(&str, &str, Whose)] = &[
+];

@@ -1,0 +1,1 @@
+//! The `der-washer` program.
