@@ -8,7 +8,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use vme_core_services::Enrolled;
@@ -72,8 +71,7 @@ impl Server {
     }
 
     pub async fn log_in(&self, enrolled: &Enrolled) -> Result<(Client, Incoming)> {
-        let tls =
-            crate::tls::client(vec![CertificateDer::from_pem_slice(enrolled.authority.as_bytes())?], false)?.into();
+        let tls = xep0332::trusting(enrolled.authority.as_bytes())?;
         let (jid, password) = (format!("{}/bench", enrolled.identity.jid).parse()?, enrolled.password.clone());
         Ok(xep0332::connect(Login::Client { server: self.xmpp.clone(), jid, password, tls }).await?)
     }

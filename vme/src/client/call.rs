@@ -12,9 +12,10 @@ use axum::{
     http::{Method, Request, StatusCode, Uri},
 };
 use tower::ServiceExt;
+use vme_credentials::{Credentials, tls};
 
-use super::{credentials, http};
-use crate::exit::Failure;
+use super::http;
+use crate::{exit::Failure, server::folder};
 
 /// A round of a large fleet is answered only when it is done.
 const XMPP_TIMEOUT: Duration = Duration::from_secs(600);
@@ -55,7 +56,9 @@ impl Call {
 
     async fn by_xmpp(self, body: Vec<u8>) -> Result<(StatusCode, Bytes), Failure> {
         let folder = self.credentials.context("httpx:// needs --credentials").map_err(Failure::Input)?;
-        let (link, _) = xep0332::connect(credentials::login(&folder).map_err(Failure::Input)?).await?;
+        let credentials = Credentials::read(&folder).context("httpx:// needs the credentials that `vme enroll` writes");
+        let login = credentials.and_then(|credentials| credentials.login(None)).map_err(Failure::Input)?;
+        let (link, _) = xep0332::connect(login).await?;
         let request = Request::builder().method(self.method).uri(self.url).body(Body::from(body))?;
         let response = link.with_timeout(XMPP_TIMEOUT).oneshot(request).await?;
         Ok((response.status(), to_bytes(Body::new(response.into_body()), usize::MAX).await?))
@@ -66,7 +69,7 @@ impl Call {
         let client = match (self.url.scheme_str(), folder) {
             (Some("https"), None) => http::builder(),
             (Some("https"), Some(folder)) => {
-                http::builder().tls_backend_preconfigured(crate::tls::client(credentials::authorities(folder)?, true)?)
+                http::builder().tls_backend_preconfigured(tls::public(Some(&folder.join(folder::CA)))?)
             }
             (Some("http"), _) => {
                 let local = self.url.host().is_some_and(vme_service::is_loopback);
@@ -81,10 +84,18 @@ impl Call {
         };
         let request = client.build()?.request(self.method.clone(), self.url.to_string());
         Ok(match folder {
-            Some(folder) => request.bearer_auth(credentials::token(folder)?),
+            Some(folder) => request.bearer_auth(token(folder)?),
             None => request,
         })
     }
+}
+
+/// A data folder serves as the operator's credentials.
+fn token(folder: &Path) -> Result<String> {
+    if folder.join(folder::OPERATOR_TOKEN).exists() {
+        return folder::operator_token(folder);
+    }
+    Ok(Credentials::read(folder)?.token)
 }
 
 fn read_body(file: &Path) -> Result<Vec<u8>> {

@@ -13,14 +13,18 @@ use clap::{
 use reqwest::Method;
 use serde::Deserialize;
 use vme_core_services::{Enrolled, Enrolment, Listed};
+use vme_credentials::{self as credentials, Credentials};
 use vme_service::{Problem, Role, path_segment};
 use xep0332::BareJid;
 
-use super::{Http, credentials};
+use super::Http;
 use crate::{
     exit::Failure,
     files::make_private_folder,
-    server::{DEFAULT_DATA, folder},
+    server::{
+        DEFAULT_DATA,
+        folder::{self, Addresses},
+    },
 };
 
 const IDENTITIES: &str = "/authorization/mgmt/identities";
@@ -93,7 +97,7 @@ impl Enroll {
             failure(error)
         })?;
         let (jid, outside_xmpp) = (enrolled.identity.jid.clone(), server.components.is_none());
-        credentials::write(&out, enrolled, server)?;
+        write(&out, enrolled, server)?;
         eprintln!("{} {jid}. Its credentials are in {}", if rotate { "Rotated" } else { "Enrolled" }, out.display());
         if outside_xmpp {
             eprintln!(
@@ -105,12 +109,31 @@ impl Enroll {
     }
 }
 
+fn write(out: &Path, enrolled: Enrolled, server: Addresses) -> anyhow::Result<()> {
+    let Enrolled { identity, token, password, authority, certificate, key } = enrolled;
+    let Addresses { domain, http, https, xmpp, public, components } = server;
+    let credentials = Credentials {
+        folder: out.into(),
+        name: identity.name,
+        token,
+        jid: identity.jid,
+        password,
+        domain: Some(domain),
+        http: if public { https.clone() } else { http },
+        https,
+        xmpp,
+        outside_xmpp: components.is_none(),
+    };
+    credentials.write(&authority, &certificate, &key)
+}
+
 /// No credentials are overwritten but those that are being rotated.
 fn check_unused(out: &Path, rotated: Option<&String>) -> Result<(), Failure> {
-    let is_used = [credentials::FILE, folder::OPERATOR_TOKEN, "key.pem", "cert.pem", folder::CA]
-        .iter()
-        .any(|name| out.join(name).exists());
-    if is_used && (rotated.is_none() || credentials::name(out).ok().as_ref() != rotated) {
+    let is_used =
+        [credentials::FILE, folder::OPERATOR_TOKEN, credentials::KEY, credentials::CERTIFICATE, credentials::CA]
+            .iter()
+            .any(|name| out.join(name).exists());
+    if is_used && (rotated.is_none() || Credentials::read(out).ok().map(|found| found.name).as_ref() != rotated) {
         return Err(Failure::Input(anyhow!("{} already holds credentials: choose another --out", out.display())));
     }
     Ok(())

@@ -1,7 +1,6 @@
 //! The commands that call a running server.
 
 mod call;
-mod credentials;
 mod enroll;
 mod http;
 

@@ -7,7 +7,6 @@ use std::{
 
 use chrono::{NaiveTime, TimeDelta};
 use flexoffer::Time;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use xep0332::Login;
@@ -227,12 +226,11 @@ impl Server {
 
     /// How to log in with the files that `vme enroll` wrote, at the XMPP server or at a proxy before it.
     pub fn login(&self, name: &str, resource: &str, server: &str) -> Login {
-        let authorities = CertificateDer::pem_file_iter(self.path(name).join("ca.pem")).unwrap();
         Login::Client {
             server: server.into(),
             jid: format!("{}/{resource}", self.credential(name, "jid")).parse().unwrap(),
             password: self.credential(name, "password"),
-            tls: tls::client(authorities.map(Result::unwrap).collect(), false).unwrap().into(),
+            tls: xep0332::trusting(&std::fs::read(self.path(name).join("ca.pem")).unwrap()).unwrap(),
         }
     }
 
