@@ -1,6 +1,7 @@
 //! Flex-offers, schedules, prices, the grid, and their file formats.
 
 mod answer;
+mod bid;
 mod error;
 mod grid;
 mod json;
@@ -11,14 +12,19 @@ mod offer_file;
 mod prices;
 mod sessions;
 mod table;
+mod target;
 mod text;
 mod units;
 
 pub use answer::{Answer, State, WireSchedule, WireSlice};
+pub use bid::{Bid, Side};
 pub use error::{Fault, ReadError, Rejection};
 pub use grid::{Conditions, Grid, Load, Location};
 pub use json::Parsed;
 pub use offer::{Bounds, DependencyRow, Efficiency, Notation, Offer, PriceTerm, Schedule, Sign, Slice, Unit};
 pub use offer_file::{read_offers, read_offers_with, split_offers};
 pub use prices::Prices;
+pub use table::{Row, Table, row_lengths};
+pub use target::Target;
+pub use text::{decode, parse_time};
 pub use units::{Energy, Power, Price, Slot, Time};

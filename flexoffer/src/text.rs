@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A file's text, without its byte-order mark.
-pub(crate) fn decode(file: &[u8]) -> Result<&str, ReadError> {
+pub fn decode(file: &[u8]) -> Result<&str, ReadError> {
     std::str::from_utf8(file).map(without_mark).map_err(|error| {
         let line = file[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
         ReadError::at(line as u64, "this is not UTF-8 text; save the file as UTF-8")
@@ -21,7 +21,7 @@ pub(crate) fn without_mark(text: &str) -> &str {
 }
 
 /// Reads RFC 3339, also with no seconds, a space for the `T`, or an offset such as `+0100` or `+01`.
-pub(crate) fn parse_time(text: &str) -> Result<Time, String> {
+pub fn parse_time(text: &str) -> Result<Time, String> {
     const LOOSER: [&str; 4] = ["%FT%R%#z", "%F %R%#z", "%FT%T%.f%#z", "%F %T%.f%#z"];
     let text = text.trim();
     let parsed = (DateTime::parse_from_rfc3339(text).ok())

@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize, Serializer};
 
+pub(crate) use self::read::read_column;
 use crate::{Price, Slot};
 
 const SLOTS_PER_DAY: usize = 96;

@@ -21,11 +21,11 @@ struct PriceRow {
     line: Option<u64>,
 }
 
-pub(super) fn read_table(text: &str) -> Result<Published, ReadError> {
+pub(super) fn read_table(text: &str, column: &str) -> Result<Published, ReadError> {
     let mut rows = Vec::new();
-    Table::with_columns(text, &["start", "price"])?.for_each_row(|row| {
+    Table::with_columns(text, &["start", column])?.for_each_row(|row| {
         let start = row.required("start", Row::time)?;
-        rows.push(PriceRow { start, end: row.time("end")?, price: row.number("price")?, line: Some(row.line) });
+        rows.push(PriceRow { start, end: row.time("end")?, price: row.number(column)?, line: Some(row.line) });
         Ok(())
     })?;
     Ok(Published { currency: None, periods: periods(rows)? })

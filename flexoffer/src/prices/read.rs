@@ -24,8 +24,8 @@ pub(super) struct Period {
 }
 
 impl Period {
-    fn error(&self, problem: &str) -> ReadError {
-        let message = format!("the price {} from {} {problem}", figure(self.price.0), stamp(self.time.start));
+    fn error(&self, what: &str, problem: &str) -> ReadError {
+        let message = format!("the {what} {} from {} {problem}", figure(self.price.0), stamp(self.time.start));
         ReadError { line: self.line, message }
     }
 }
@@ -37,30 +37,34 @@ impl Prices {
         let published = match text.trim_start().chars().next() {
             Some('<') => entsoe::read(text.trim_start())?,
             Some('{' | '[') => plain::read_json(text)?,
-            _ => plain::read_table(text)?,
+            _ => plain::read_table(text, "price")?,
         };
-        let prices = per_slot(&in_order(published.periods)?)?;
-        if prices.is_empty() {
-            return Err(ReadError::new("the file holds no price for any whole quarter-hour"));
-        }
-        Ok(Self::new(published.currency, prices))
+        Ok(Self::new(published.currency, per_slot(&in_order(published.periods, "price")?, "price")?))
     }
 }
 
+/// Reads a table that has another `column` in place of the price. Messages call its values `what`.
+pub(crate) fn read_column(text: &str, column: &str, what: &str) -> Result<Vec<(Slot, f64)>, ReadError> {
+    let values = per_slot(&in_order(plain::read_table(text, column)?.periods, what)?, what)?;
+    Ok(values.into_iter().map(|(slot, value)| (slot, value.0)).collect())
+}
+
 /// Sorts the periods and removes overlaps, which must agree on the price.
-fn in_order(mut periods: Vec<Period>) -> Result<Vec<Period>, ReadError> {
+fn in_order(mut periods: Vec<Period>, what: &str) -> Result<Vec<Period>, ReadError> {
     periods.sort_by_key(|period| period.time.start);
     let mut distinct: Vec<Period> = Vec::with_capacity(periods.len());
     for period in periods {
         if !(-MAX_PRICE..=MAX_PRICE).contains(&period.price.0) {
-            return Err(period.error(&format!("is not within ±{MAX_PRICE:e}")));
+            return Err(period.error(what, &format!("is not within ±{MAX_PRICE:e}")));
         }
         if period.time.is_empty() {
-            return Err(period.error("has an end that is not after its start"));
+            return Err(period.error(what, "has an end that is not after its start"));
         }
         match distinct.last_mut().filter(|last| last.time.end > period.time.start) {
             Some(last) if last.price == period.price => last.time.end = last.time.end.max(period.time.end),
-            Some(last) => return Err(period.error(&format!("conflicts with {} for that time", figure(last.price.0)))),
+            Some(last) => {
+                return Err(period.error(what, &format!("conflicts with {} for that time", figure(last.price.0))));
+            }
             None => distinct.push(period),
         }
     }
@@ -68,7 +72,7 @@ fn in_order(mut periods: Vec<Period>) -> Result<Vec<Period>, ReadError> {
 }
 
 /// A slot's price is the mean over its time. It has none unless all of that time has one.
-fn per_slot(periods: &[Period]) -> Result<Vec<(Slot, Price)>, ReadError> {
+fn per_slot(periods: &[Period], what: &str) -> Result<Vec<(Slot, Price)>, ReadError> {
     let mut prices = Vec::new();
     let (mut current, mut covered, mut mean) = (None, chrono::TimeDelta::zero(), 0.0);
     for period in periods {
@@ -83,9 +87,12 @@ fn per_slot(periods: &[Period]) -> Result<Vec<(Slot, Price)>, ReadError> {
                 prices.push((slot, Price(mean)));
             }
             if prices.len() > MAX_PRICE_SLOTS {
-                return Err(period.error(&format!("takes the file past {MAX_PRICE_SLOTS} quarter-hours")));
+                return Err(period.error(what, &format!("takes the file past {MAX_PRICE_SLOTS} quarter-hours")));
             }
         }
+    }
+    if prices.is_empty() {
+        return Err(ReadError::new(format!("the file holds no {what} for any whole quarter-hour")));
     }
     Ok(prices)
 }

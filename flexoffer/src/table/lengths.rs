@@ -9,7 +9,7 @@ use crate::{Slot, Time, error::stamp};
 /// A row lasts one step, the shortest distance between two rows, so a longer distance is a gap. But three equal
 /// distances in a row, of up to an hour, are a coarser step: series change between hours and quarter-hours. A lone
 /// row lasts a slot. An error gives the index of the row that is out of step.
-pub(crate) fn row_lengths(starts: &[Time]) -> Result<Vec<TimeDelta>, (usize, String)> {
+pub fn row_lengths(starts: &[Time]) -> Result<Vec<TimeDelta>, (usize, String)> {
     let distances: Vec<_> = starts.windows(2).map(|pair| pair[1] - pair[0]).collect();
     let step = distances.iter().copied().min().unwrap_or(Slot::LENGTH);
     let in_step = |distance: &TimeDelta| distance.num_seconds().checked_rem(step.num_seconds()) == Some(0);

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 
 use csv::StringRecord;
 
-pub(crate) use self::lengths::row_lengths;
+pub use self::lengths::row_lengths;
 use crate::{
     ReadError, Time,
     limits::MAX_COLUMNS,
@@ -18,7 +18,7 @@ use crate::{
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
 
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     text: &'a str,
     separator: u8,
     /// In lower case, with `_` between words.
@@ -128,7 +128,7 @@ impl<'a> Table<'a> {
     }
 }
 
-pub(crate) struct Row<'a> {
+pub struct Row<'a> {
     table: &'a Table<'a>,
     cells: &'a StringRecord,
     pub line: u64,

@@ -1,0 +1,83 @@
+//! A plain bid: an amount of energy in one slot, of which any part may be accepted.
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use crate::{
+    Energy, Price, Rejection, Slot,
+    error::{figure, require, stamp},
+    json::lenient,
+    limits::{MAX_KWH, MAX_PRICE},
+    text::{check_name, outside_years, within_years},
+};
+
+/// Reading one checks its form. [`validate`](Self::validate) checks its values.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bid {
+    #[serde(deserialize_with = "id")]
+    pub id: String,
+    #[serde(deserialize_with = "slot")]
+    pub start: Slot,
+    pub side: Side,
+    /// Never negative, on either side.
+    pub energy: Energy,
+    /// The most that a buyer pays, or the least that a seller takes.
+    pub price: Price,
+    /// Empty for the whole grid.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub location: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Side {
+    Buy,
+    Sell,
+}
+
+impl Side {
+    /// An amount on this side as load: consumption is positive.
+    pub fn load(self, energy: Energy) -> Energy {
+        match self {
+            Self::Buy => energy,
+            Self::Sell => -energy,
+        }
+    }
+}
+
+impl Bid {
+    pub fn validate(&self) -> Result<(), Rejection> {
+        check_name("id", &self.id).and(check_name("location", &self.location)).map_err(Rejection)?;
+        require!(within_years(&self.start.start()), Rejection, "{}", outside_years("start"));
+        let (energy, price) = (self.energy.0, self.price.0);
+        require!(
+            (0.0..=MAX_KWH).contains(&energy),
+            Rejection,
+            "energy: {} is not from 0 to {MAX_KWH:e}",
+            figure(energy)
+        );
+        require!(price.abs() <= MAX_PRICE, Rejection, "price: {} is not within ±{MAX_PRICE:e}", figure(price));
+        Ok(())
+    }
+}
+
+fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected text or a whole number as the id")]
+    enum Id {
+        Text(String),
+        Number(i64),
+    }
+    Ok(match Id::deserialize(deserializer)? {
+        Id::Text(text) => text,
+        Id::Number(number) => number.to_string(),
+    })
+}
+
+/// Rounding a start would trade in a slot that its bidder did not name.
+pub(crate) fn slot<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Slot, D::Error> {
+    let time = lenient::time(deserializer)?;
+    let slot = Slot::containing(time);
+    require!(slot.start() == time, D::Error::custom, "start {} is not on a quarter-hour", stamp(time));
+    Ok(slot)
+}
