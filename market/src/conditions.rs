@@ -1,5 +1,7 @@
 //! The prices and the grid.
 
+use std::{ops::Range, sync::Arc};
+
 use axum::{
     Json,
     body::Bytes,
@@ -8,7 +10,7 @@ use axum::{
 use flexoffer::{Grid, Price, Prices, Slot, Time};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use vme_migrations::{Read, Row};
+use vme_migrations::{Read, Row, Transaction};
 use vme_service::{
     Caller, Deed, Notice, Problem, Result, Role, compute,
     events::{Event, MARKET_CHANGED},
@@ -20,6 +22,8 @@ use crate::Market;
 const KIND: &str = "market";
 /// The audit trail keeps a file of up to this size whole, and of any other its hash.
 const LARGEST_AUDITED_FILE: usize = 4096;
+/// An estimate of an unknown price rests on so many known ones.
+const PRICES_PER_ESTIMATE: i64 = 96;
 
 impl Market {
     /// The prices from one slot up to another.
@@ -31,9 +35,43 @@ impl Market {
         Ok(Prices::new(self.database.document(KIND, "currency").await?, prices))
     }
 
+    /// The prices of these slots, and those around them from which the missing ones are estimated.
+    pub(crate) async fn prices_for(&self, slots: Range<Slot>) -> Result<Prices> {
+        let before =
+            "SELECT MIN(slot) FROM (SELECT slot FROM prices WHERE slot < $1 ORDER BY slot DESC LIMIT $2) AS near";
+        let after = "SELECT MAX(slot) FROM (SELECT slot FROM prices WHERE slot >= $1 ORDER BY slot LIMIT $2) AS near";
+        let edge = |sql, slot: Slot| self.database.integer(sql, vec![slot.0.into(), PRICES_PER_ESTIMATE.into()]);
+        let from = edge(before, slots.start).await?.map_or(slots.start, Slot);
+        self.prices(from, edge(after, slots.end).await?.map_or(slots.end, |last| Slot(last + 1))).await
+    }
+
+    /// As it was last put.
     pub(crate) async fn grid(&self) -> Result<Grid> {
         Ok(self.database.document(KIND, "grid").await?.unwrap_or_default())
     }
+
+    /// The grids that held in these slots, in order, each with the slot before which it ends.
+    pub(crate) async fn grids(&self, slots: Range<Slot>) -> Result<Vec<(Slot, Arc<Grid>)>> {
+        let sql = "SELECT ends, body FROM past_grids WHERE ends > $1
+                   AND ends <= COALESCE((SELECT MIN(ends) FROM past_grids WHERE ends >= $2), $2) ORDER BY ends";
+        let mut grids = Vec::new();
+        for row in self.database.rows(sql, vec![slots.start.0.into(), slots.end.0.into()]).await? {
+            grids.push((Slot(row.try_get(0)?), serde_json::from_str(row.try_get(1)?)?));
+        }
+        grids.push((Slot(i64::MAX), self.grid().await?.into()));
+        Ok(grids)
+    }
+}
+
+/// Keeps the grid that is being replaced, since its tree and its fees still price the slots that have passed.
+async fn retire_grid(transaction: &mut Transaction, now: Slot) -> Result<()> {
+    let Some(grid) = transaction.document::<Grid>(KIND, "grid").await? else { return Ok(()) };
+    let began = transaction.integer("SELECT MAX(ends) FROM past_grids", vec![]).await?.unwrap_or(0);
+    if began < now.0 {
+        let body = vme_migrations::Value::json(&grid.during(Slot(began)..now))?;
+        transaction.execute("INSERT INTO past_grids VALUES ($1, $2)", vec![now.0.into(), body]).await?;
+    }
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -80,6 +118,7 @@ pub async fn set_grid(State(market): State<Market>, caller: Caller, file: Bytes)
     let grid = compute(move || Grid::read(&file).map_err(Problem::invalid)).await?;
     vme_planner::check_grid(&grid).map_err(Problem::invalid)?;
     let mut transaction = market.database.write().await?;
+    retire_grid(&mut transaction, Slot::containing(market.context.now())).await?;
     transaction.put_document(KIND, "grid", &grid).await?;
     let read = json!({"locations": grid.locations().len()});
     let deed = Deed::new(&caller.name, "limits.set", json!({"read": read, "file": audited}));

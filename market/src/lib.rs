@@ -3,6 +3,7 @@
 mod bills;
 mod clearing;
 mod conditions;
+mod tariffs;
 
 use std::sync::Arc;
 
