@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 use flexoffer::{Load, Offer, Prices, Schedule, Time};
 use rayon::prelude::*;
-use vme_offer_book::{Entry, HORIZON, NOTICE, is_agent, lapse};
+use vme_offer_book::{Entry, HORIZON, NOTICE, lapse, open_until};
 
 /// An offer that still lacks a schedule gets its last call this long before its deadline.
 pub const LEAD: TimeDelta = TimeDelta::seconds(2 * NOTICE.num_seconds());
@@ -58,7 +58,7 @@ impl Agenda {
 }
 
 pub fn is_hosted(entry: &Entry) -> bool {
-    entry.peer.as_ref().is_some_and(is_agent)
+    entry.is_hosted()
 }
 
 fn decide(entry: &Entry, prices: &Prices, now: Time) -> Step {
@@ -71,7 +71,7 @@ fn decide(entry: &Entry, prices: &Prices, now: Time) -> Step {
         if schedule.start + offer.duration() <= now {
             return Step::Close(None);
         }
-        if entry.firm || deadline.min(schedule.start) <= now + NOTICE {
+        if entry.firm || open_until(&offer).unwrap_or(deadline.min(schedule.start)) <= now + NOTICE {
             return Step::Keep(offer, schedule.clone());
         }
     } else {

@@ -91,7 +91,7 @@ async fn deliver((aggregator, peer): (Aggregator, Jid)) -> Result<Option<Time>> 
     .await?;
 
     let mut is_more = entries.len() as i64 == BATCH;
-    if book::is_agent(&peer) {
+    if book::is_agent(&peer) && !assignments.is_empty() {
         context.send(Method::PUT, &peer, "/schedules", &assignments).await?;
     } else if let Err(problem) = aggregator.deliver_singly(&peer, &mut assignments).await {
         // What has arrived is noted, or a link that never lasts for all of them would only ever get the first few.

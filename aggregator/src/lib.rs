@@ -4,6 +4,7 @@ mod agenda;
 mod delivery;
 mod macro_offers;
 mod offers;
+mod reopen;
 mod round;
 mod summary;
 mod triggers;
@@ -50,6 +51,7 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         .get(Api::OFFERS, "/flexoffers/{id}", pages::show)
         .delete(Api::OFFERS, "/flexoffers/{id}", offers::withdraw)
         .get(Api::OFFERS, "/flexoffers/{id}/elapsed", pages::elapsed)
+        .get(Api::OFFERS, "/flexoffers/{id}/state", reopen::ask_for_state)
         .post(Api::HOSTED_OFFERS, "/hosted", offers::hear_from_agent)
         .on_event(MARKET_CHANGED, "/news", triggers::hear_from_market)
         .post(Api::ROUNDS, "/aggregate", round::aggregate_now)

@@ -10,9 +10,11 @@ use flexoffer::{Grid, Parsed, Time};
 use rayon::prelude::*;
 use vme_migrations::{Database, Transaction};
 use vme_offer_book::{self as book, Keeper, Receipt, Reply, Side, Submission};
-use vme_service::{Api, Caller, JsonBody, Problem, Result, Scope, compute, messages::OfferNews};
+use vme_service::{Api, Caller, JsonBody, Problem, Result, Role, Scope, compute, messages::OfferNews};
 
 use crate::Aggregator;
+
+const MOST_NEWS_OF_A_HOME: usize = 10_000;
 
 pub async fn submit(
     State(aggregator): State<Aggregator>,
@@ -42,7 +44,15 @@ pub async fn hear_from_agent(
     agent: Caller,
     JsonBody(news): JsonBody<Vec<OfferNews>>,
 ) -> Result<Json<Reply>> {
-    let submissions = compute(|| Ok(news.into_par_iter().with_min_len(256).map(Submission::from).collect())).await?;
+    let is_home = agent.role == Role::Home;
+    if is_home && !agent.address.as_ref().is_some_and(book::is_agent) {
+        return Err(Problem::invalid("this route is for `vme agent`: send offers to /flexoffers"));
+    }
+    if is_home && (news.len() > MOST_NEWS_OF_A_HOME || news.iter().any(|item| item.owner != agent.name)) {
+        return Err(Problem::invalid(format!("a home tells of its own offers, {MOST_NEWS_OF_A_HOME} at most")));
+    }
+    let read = move |item| Submission::from(item).rationed(is_home);
+    let submissions = compute(move || Ok(news.into_par_iter().with_min_len(256).map(read).collect())).await?;
     aggregator.take(&agent, submissions).await
 }
 

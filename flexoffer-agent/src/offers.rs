@@ -91,7 +91,7 @@ async fn make(agent: Agent, scope: Scope, id: String, window: Range<Time>, choic
     let offer = device.offer(slots, choice.program.as_deref()).map_err(Problem::invalid)?;
     let mut submission = Submission::new(&owner, &serde_json::to_string(&offer)?);
     submission.device = Some(id);
-    let answer = book::submit(&mut transaction, Side::Agent, vec![submission], None, now).await?.answers.remove(0);
+    let answer = book::submit(&mut transaction, &[submission], now).await?.answers.remove(0);
     if answer.state == flexoffer::State::Rejected {
         return Err(Problem::invalid(answer.state_reason.unwrap_or_default()));
     }

@@ -3,11 +3,18 @@
 use flexoffer::{Answer, Offer, Parsed, State, Time};
 use vme_service::messages::Run;
 
-use crate::{Entry, Receipt, Side, Submission, entry::is_agent, limits, quota::Quotas, timing::deadline};
+use crate::{
+    Entry, Receipt, Side, Submission,
+    entry::is_agent,
+    limits,
+    quota::Quotas,
+    timing::{deadline, open_until},
+};
 
 #[derive(Default)]
 pub struct Writes {
-    pub removed: Vec<Entry>,
+    /// Each with the time up to which its schedule held.
+    pub removed: Vec<(Entry, Time)>,
     pub added: Vec<Entry>,
     pub updated: Vec<Entry>,
     pub withdrawn: Vec<Entry>,
@@ -60,6 +67,7 @@ impl Desk<'_> {
     fn enter(&mut self, submission: &Submission, offer: &Offer, mut entry: Entry, old: Option<Entry>) -> Verdict {
         let run = submission.run.as_ref();
         entry.location.clone_from(&offer.location);
+        run.map_or(Ok(()), |run| limits::check_run(offer, &run.schedule, self.now))?;
         if let Some(old) = old.as_ref().filter(|old| repeats(old, &entry, offer)) {
             // The sender may have a new address by now, or have lost the schedule.
             if let Some(sender) = &submission.sender {
@@ -71,7 +79,9 @@ impl Desk<'_> {
             }
             return Ok(None);
         }
-        entry.due = Some(deadline(offer, self.now));
+        // An agent must run the first slices meanwhile.
+        let open_until = open_until(offer);
+        entry.due = open_until.filter(|_| self.side == Side::Aggregator).or(Some(deadline(offer, self.now)));
         // What already runs is load, however late it is heard of.
         if let Some(run) = run {
             note(&mut entry, run);
@@ -83,7 +93,9 @@ impl Desk<'_> {
         }
         self.receipt.changes += 1;
         self.receipt.earliest_deadline = self.receipt.earliest_deadline.into_iter().chain(entry.due).min();
-        self.writes.removed.extend(old);
+        // The rest of a run takes over at its own start, however late it is heard of.
+        let takes_over = if open_until.is_some() || run.is_some() { offer.first_start() } else { self.now };
+        self.writes.removed.extend(old.map(|old| (old, takes_over.min(self.now))));
         self.writes.added.push(entry);
         Ok(None)
     }
@@ -102,7 +114,7 @@ impl Desk<'_> {
         if !entry.id.is_empty() && !old_holds {
             entry.close(State::Rejected, Some(reason.clone()));
             self.receipt.changes += usize::from(old.as_ref().is_some_and(Entry::is_live));
-            self.writes.removed.extend(old);
+            self.writes.removed.extend(old.map(|old| (old, self.now)));
             self.writes.added.push(Entry { unsent: 0, ..entry });
         }
         Err(reason)

@@ -64,9 +64,14 @@ impl Entry {
         })
     }
 
+    /// At an aggregator: whether an agent runs it.
+    pub fn is_hosted(&self) -> bool {
+        self.peer.as_ref().is_some_and(is_agent)
+    }
+
     /// At an aggregator, only its agent may change a hosted offer, or the device would run the old one regardless.
     pub fn check_not_hosted(&self) -> Result<(), String> {
-        match self.is_live() && self.peer.as_ref().is_some_and(is_agent) {
+        match self.is_live() && self.is_hosted() {
             true => Err(format!("id {:?} is an offer that the agent runs: change or withdraw it there", self.id)),
             false => Ok(()),
         }
@@ -78,7 +83,10 @@ impl Entry {
     }
 }
 
+/// The XMPP resource of a home's own agent.
+pub const HOME_AGENT: &str = "vme-agent";
+
 /// Of those who send offers, only a hosting agent is an XMPP component. All others have accounts.
 pub fn is_agent(sender: &Jid) -> bool {
-    sender.node().is_none()
+    sender.node().is_none() || sender.resource().is_some_and(|resource| resource.as_str() == HOME_AGENT)
 }

@@ -39,16 +39,9 @@ pub struct Receipt {
     pub owed_again: HashSet<Jid>,
 }
 
-/// Enters the submissions as if one after the other, as part of a larger change. Requests go to [`crate::Intake`].
-pub async fn submit(
-    transaction: &mut Transaction,
-    side: Side,
-    mut submissions: Vec<Submission>,
-    sender: Option<&Jid>,
-    now: Time,
-) -> Result<Receipt> {
-    submissions.iter_mut().for_each(|submission| submission.sender = sender.cloned());
-    enter(transaction, side, &Vec::from_iter(&submissions), &mut Quotas::default(), now).await
+/// Enters an agent's own offers as if one after the other, as part of a larger change. Requests go to [`crate::Intake`].
+pub async fn submit(transaction: &mut Transaction, submissions: &[Submission], now: Time) -> Result<Receipt> {
+    enter(transaction, Side::Agent, &Vec::from_iter(submissions), &mut Quotas::default(), now).await
 }
 
 pub(crate) async fn enter(
@@ -81,11 +74,11 @@ pub(crate) async fn enter(
             desk.take(first_number + index as i64, id, submissions[index], old);
         }
         let Writes { removed, added, updated, withdrawn } = desk.writes;
-        store::remove(transaction, &removed, now).await?;
+        store::remove(transaction, &removed).await?;
         store::insert(transaction, added).await?;
         store::save(transaction, &updated).await?;
         receipt.ended.extend(store::withdraw(transaction, side, withdrawn, now).await?);
-        receipt.ended.extend(removed);
+        receipt.ended.extend(removed.into_iter().map(|(entry, _)| entry));
     }
     Ok(receipt)
 }

@@ -1,7 +1,7 @@
 //! What a server asks of an offer beyond its being valid. All offers share a round, so none may make it slow.
 
 use chrono::TimeDelta;
-use flexoffer::{Offer, Time};
+use flexoffer::{Offer, Schedule, Time};
 
 use crate::lapse;
 
@@ -25,4 +25,12 @@ pub(crate) fn check(offer: &Offer, now: Time) -> Result<(), String> {
         return Err(format!("startBeforeTime allows too many starts: with this profile, at most {most_starts}"));
     }
     Ok(())
+}
+
+/// An agent may start an offer at another time than it allows, but not draw anything else.
+pub(crate) fn check_run(offer: &Offer, run: &Schedule, now: Time) -> Result<(), String> {
+    if (run.start - now).abs() > HORIZON || offer.duration() > HORIZON {
+        return Err(format!("run: it must start within {} days of now, and last no longer", HORIZON.num_days()));
+    }
+    offer.check(&Schedule { start: offer.first_start(), ..run.clone() }).map_err(|fault| format!("run: {fault}"))
 }

@@ -116,7 +116,7 @@ pub async fn withdraw(
     now: Time,
 ) -> Result<Vec<Entry>> {
     entries.retain(Entry::is_live);
-    keep_elapsed(transaction, &entries, now).await?;
+    keep_elapsed(transaction, entries.iter().map(|entry| (entry, now)).collect()).await?;
     for entry in &mut entries {
         entry.close(State::Canceled, Some("withdrawn".into()));
         entry.schedule = None;
@@ -126,21 +126,21 @@ pub async fn withdraw(
     Ok(entries)
 }
 
-pub(crate) async fn remove(transaction: &mut Transaction, entries: &[Entry], now: Time) -> Result<()> {
-    keep_elapsed(transaction, entries, now).await?;
+pub(crate) async fn remove(transaction: &mut Transaction, entries: &[(Entry, Time)]) -> Result<()> {
+    keep_elapsed(transaction, entries.iter().map(|(entry, until)| (entry, *until)).collect()).await?;
     for sql in ["DELETE FROM offers WHERE number IN ({rows})", "DELETE FROM terms WHERE number IN ({rows})"] {
-        transaction.for_rows(sql, entries.iter().map(|entry| [entry.number.into()]).collect()).await?;
+        transaction.for_rows(sql, entries.iter().map(|(entry, _)| [entry.number.into()]).collect()).await?;
     }
     Ok(())
 }
 
 /// The past cannot be planned again, so it outlives the schedule that it was part of.
-async fn keep_elapsed(transaction: &mut Transaction, entries: &[Entry], now: Time) -> Result<()> {
+async fn keep_elapsed(transaction: &mut Transaction, entries: Vec<(&Entry, Time)>) -> Result<()> {
     let mut rows = Vec::new();
-    for entry in entries {
-        let Some(schedule) = entry.schedule.as_ref().filter(|schedule| schedule.start < now) else { continue };
+    for (entry, until) in entries {
+        let Some(schedule) = entry.schedule.as_ref().filter(|schedule| schedule.start < until) else { continue };
         let offer = entry.offer()?;
-        for (slot, energy) in offer.spread(schedule).take_while(|(slot, _)| *slot < Slot::containing(now)) {
+        for (slot, energy) in offer.spread(schedule).take_while(|(slot, _)| *slot < Slot::containing(until)) {
             let [owner, id, location] = [&entry.owner, &entry.id, &entry.location].map(|text| text.as_str().into());
             rows.push([owner, id, slot.0.into(), location, energy.0.into()]);
         }

@@ -1,7 +1,7 @@
 //! One offer on its way into the book.
 
 use axum::{body::Bytes, http::StatusCode};
-use flexoffer::{Offer, Parsed, Rejection};
+use flexoffer::{Offer, Parsed, Rejection, limits::MAX_NAME_BYTES};
 use rayon::prelude::*;
 use vme_service::{
     Caller, Problem, Result, Role, compute,
@@ -36,11 +36,16 @@ impl Submission {
         Self { owner: owner.into(), device: None, parsed, sender: None, is_rationed: false, terms, run: None }
     }
 
+    /// Has it count towards its owner's quota.
+    pub fn rationed(self, is_rationed: bool) -> Self {
+        Self { is_rationed, ..self }
+    }
+
     pub fn id(&self) -> &str {
         self.parsed.id()
     }
 
-    fn set_id(&mut self, new: String) {
+    pub fn set_id(&mut self, new: String) {
         let (Parsed::Offer(Offer { id, .. }) | Parsed::Withdrawal { id } | Parsed::Rejected { id, .. }) =
             &mut self.parsed;
         *id = new;
@@ -55,7 +60,12 @@ impl From<OfferNews> for Submission {
     fn from(OfferNews { owner, id, device, terms, run }: OfferNews) -> Self {
         let json = terms.as_deref().map_or(r#"{"id": "any", "flexOfferProfileConstraints": []}"#, |terms| terms.get());
         let mut submission = Self { device, run, ..Self::new(&owner, json) };
-        submission.set_id(id);
+        let is_too_long =
+            [Some(&id), submission.device.as_ref()].iter().flatten().any(|name| name.len() > MAX_NAME_BYTES);
+        submission.set_id(if is_too_long { String::new() } else { id });
+        if is_too_long {
+            submission.reject(format!("id and device may have {MAX_NAME_BYTES} bytes"));
+        }
         submission
     }
 }
@@ -67,7 +77,7 @@ pub async fn read_submissions(caller: &Caller, owner: String, body: Bytes) -> Re
     let read = move || {
         let text =
             str::from_utf8(&body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))?;
-        let submission = |json| Submission { is_rationed, ..Submission::new(&owner, json) };
+        let submission = |json| Submission::new(&owner, json).rationed(is_rationed);
         if let Some(submissions) = one_a_line(text, most, submission) {
             return Ok(submissions);
         }

@@ -10,14 +10,25 @@ impl Offer {
         if let Some(default) = self.default_schedule.as_ref().filter(|default| self.check(default).is_ok()) {
             return default.clone();
         }
+        self.within_bounds(|_, eager| eager)
+    }
+
+    /// A valid schedule from the first start. Each slice draws what `wish` gives for its index, or as nearly as the
+    /// rest of the offer allows.
+    pub fn closest_to(&self, wish: impl Fn(usize) -> Energy) -> Schedule {
+        self.within_bounds(|k, _| self.efficiency.stored(self.slices[k].energy.clamp(wish(k))))
+    }
+
+    /// `wish` turns a slice's index and what the device would store by itself into what it is to store.
+    fn within_bounds(&self, wish: impl Fn(usize, Energy) -> Energy) -> Schedule {
         let viable = self.viable_totals();
-        self.run_at_once(|k, total, wish| {
+        self.run_at_once(|k, total, eager| {
             let mut room = viable[k].map(|bound| bound - total);
             if !self.rows_of(k).is_empty() {
                 let by_rows = self.project(k, Bounds::exactly(total), Bounds::FREE, Axis::During);
                 room = if by_rows.is_finite() { room.map(|bound| by_rows.clamp(bound)) } else { room };
             }
-            room.clamp(wish)
+            room.clamp(wish(k, eager))
         })
     }
 

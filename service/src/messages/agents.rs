@@ -33,7 +33,7 @@ pub struct Assignment {
 }
 
 /// From the aggregator to an agent's `POST /reopen`: it would like to plan the rest of this running offer again.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Reopening {
     pub owner: String,
     pub id: String,

@@ -107,6 +107,7 @@ const TABLE: &[(&str, &str, Whose)] = &[
     ("GET /aggregator/flexoffers/{id}", "home", Takes),
     ("DELETE /aggregator/flexoffers/{id}", "home", Takes),
     ("GET /aggregator/flexoffers/{id}/elapsed", "home", Takes),
+    ("GET /aggregator/flexoffers/{id}/state", "home", Takes),
     ("POST /aggregator/hosted", "home", NobodysOwn),
     ("POST /aggregator/news", NONE, NobodysOwn),
     ("POST /aggregator/aggregate", NONE, NobodysOwn),
