@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::{
+    book::settle,
     fleet::{Draft, Fleet},
     network::{Network, Place, Room, Rooms, add},
     task::Task,
@@ -23,8 +24,7 @@ pub(crate) fn overloaded(fleet: &Fleet, rooms: &Rooms, draft: &Draft) -> Vec<Bra
     while top < places.len() {
         if rooms[top].iter().zip(&draft.load[top]).any(|(room, &load)| room.overload(load) > 0.0) {
             let end = (top + 1..places.len()).find(|&place| places[place].parent < Some(top)).unwrap_or(places.len());
-            let first_task = |place| fleet.tasks.partition_point(|task| task.place < place);
-            let tasks = first_task(top)..first_task(end);
+            let tasks = fleet.tasks_at(top..end);
             if (1..=fleet.tasks.len() / 2).contains(&tasks.len()) {
                 branches.push(Branch { places: top..end, tasks });
                 top = end - 1;
@@ -41,8 +41,11 @@ impl Branch {
         let top = self.places.start;
         let tasks =
             fleet.tasks[self.tasks.clone()].iter().map(|task| Task { place: task.place - top + 1, ..task.clone() });
-        let small = Fleet::of(tasks.collect(), self.network(&fleet.network, rooms, draft));
-        let found = search(&small, small.draft(draft.choices[self.tasks.clone()].to_vec()));
+        let book = fleet.book.part(|place| self.places.contains(&place).then(|| place - top + 1));
+        let small = Fleet::of(tasks.collect(), book, self.network(&fleet.network, rooms, draft));
+        let mut start = small.draft(draft.choices[self.tasks.clone()].to_vec());
+        settle(&small, &small.network.rooms, &mut start);
+        let found = search(&small, start);
         // One place stood in for several, so an overload there could be worse than it looks.
         if small.network.rooms[0].iter().zip(&found.load[0]).any(|(room, &load)| room.overload(load) > 0.0) {
             return;
@@ -51,6 +54,7 @@ impl Branch {
         fleet.network.path(top).skip(1).for_each(|place| add(&mut draft.load[place], &change));
         draft.load[self.places.clone()].clone_from_slice(&found.load[1..]);
         draft.choices[self.tasks.clone()].clone_from_slice(&found.choices);
+        fleet.book.copy_trades(&self.places, &found.trades, &mut draft.trades);
     }
 
     /// The branch under one new place, whose room is what all the places above it have left.
@@ -66,9 +70,10 @@ impl Branch {
         let above = draft.load[top].iter().enumerate().map(room_above).collect();
         let mut network = whole.single_place(whole.prices.clone(), above);
         network.places.extend(whole.places[self.places.clone()].iter().map(|place| Place {
-            location: place.location,
             parent: place.parent.map(|parent| (parent + 1).saturating_sub(top)),
+            ..place.clone()
         }));
+        network.price_scale = whole.price_scale;
         network.rooms.extend_from_slice(&rooms[self.places.clone()]);
         network
     }

@@ -1,6 +1,6 @@
 //! Why there is no plan.
 
-use flexoffer::{Fault, Rejection};
+use flexoffer::{Fault, Rejection, limits::MAX_PRICE};
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -11,11 +11,16 @@ pub enum Error {
          {most}; plan a shorter period at a time"
     )]
     TooLarge { locations: usize, slots: usize, most: usize },
-    #[error("the grid has an import_fee or export_fee at location {location:?}, and fees are not supported")]
-    Fees { location: String },
     #[error(
-        "these offers make at least {fewest} macro offers, because none may span two locations with limits, last more \
-         than 100 days or pass 1e9 kWh"
+        "at location {location:?}, import_fee and export_fee add up to less than zero, so that energy would earn money \
+         by going out and in again"
+    )]
+    Fees { location: String },
+    #[error("priceCap must be above 0 and at most {MAX_PRICE:e}")]
+    PriceCap,
+    #[error(
+        "these offers make at least {fewest} macro offers, because none may span two locations with limits or fees, \
+         last more than 100 days or pass 1e9 kWh"
     )]
     TooFewMacroOffers { fewest: usize },
     #[error("a macro offer would pass a limit on offers, so allow more of them: {0}")]

@@ -1,17 +1,20 @@
-//! Prices and grid limits as tables over the slots that the offers can touch.
+//! Prices, grid limits and fees as tables over the slots that the offers can touch.
 
 use std::{collections::BTreeSet, ops::Range};
 
-use flexoffer::{Conditions, Grid, Offer, Prices, Slot};
+use flexoffer::{Conditions, Grid, Location, Offer, Prices, Slot};
 use rayon::prelude::*;
 
-use crate::Error;
+use crate::{
+    Error,
+    charge::{Charge, Fee},
+};
 
 /// The most places times slots. Planning takes about 60 bytes for each.
 const MAX_CELLS: usize = 40_000_000;
 
 /// A limit counts as kept within this many kWh.
-const TOLERANCE: f64 = 1e-5;
+pub(crate) const TOLERANCE: f64 = 1e-5;
 
 /// A number for each place and slot.
 pub(crate) type Table = Vec<Vec<f64>>;
@@ -34,11 +37,20 @@ pub(crate) struct Network<'a> {
     place_of_location: Vec<usize>,
 }
 
-/// The whole grid, or a location with a limit.
+/// The whole grid, a location's limits, or its charge. Each has one toll, so a location with both is two places.
+#[derive(Clone)]
 pub(crate) struct Place {
     /// An index into the grid's locations.
     pub location: usize,
     pub parent: Option<usize>,
+    /// With a charge, any load has room.
+    pub charge: Option<Charge>,
+}
+
+impl Place {
+    pub fn fee(&self, slot: usize) -> Option<Fee> {
+        if let Some(Charge::Fees(fees)) = &self.charge { Some(fees[slot]) } else { None }
+    }
 }
 
 /// In kWh. An end is infinite where there is no limit.
@@ -49,6 +61,13 @@ pub(crate) struct Room {
 }
 
 impl Room {
+    pub const ANY: Self = Self { least: f64::NEG_INFINITY, most: f64::INFINITY };
+
+    /// Whether nothing may flow, in or out.
+    pub fn is_island(self) -> bool {
+        self.least == self.most
+    }
+
     fn left_by(conditions: Conditions) -> Self {
         let Conditions { base, import_limit, export_limit, .. } = conditions;
         Self {
@@ -94,12 +113,40 @@ pub(crate) fn widened(rooms: &Rooms, load: &Table) -> Rooms {
 
 impl<'a> Network<'a> {
     pub fn new(offers: &[Offer], prices: &Prices, grid: &'a Grid) -> Result<Self, Error> {
-        let span = offers.par_iter().map(Offer::slots).reduce_with(|a, b| a.start.min(b.start)..a.end.max(b.end));
-        let horizon = span.unwrap_or(Slot(0)..Slot(0));
+        if prices.span().is_none() && !offers.is_empty() {
+            return Err(Error::NoPrices);
+        }
+        Self::over(span(offers), prices, grid)
+    }
+
+    /// With no prices at all, they count as zero. That is right only where nothing flows to or from outside.
+    pub fn over(horizon: Range<Slot>, prices: &Prices, grid: &'a Grid) -> Result<Self, Error> {
         let (places, rooms, place_of_location) = find_places(grid, &horizon)?;
-        let series = prices.series(horizon.clone()).or(offers.is_empty().then(Vec::new)).ok_or(Error::NoPrices)?;
-        let prices: Vec<_> = series.into_iter().map(|price| price.per_kwh()).collect();
-        Ok(Self { grid, horizon, price_scale: price_scale(&prices), prices, places, rooms, place_of_location })
+        let series = prices.series(horizon.clone()).map(|series| series.iter().map(|price| price.per_kwh()).collect());
+        let prices = series.unwrap_or_else(|| vec![0.0; rooms[0].len()]);
+        let spreads = places.iter().flat_map(|place| (0..prices.len()).filter_map(|slot| place.fee(slot)));
+        let (sum, count) = spreads.fold((0.0, 0.0), |(sum, count), fee| (sum + fee.import + fee.export, count + 1.0));
+        let price_scale = price_scale(&prices).max(sum / count / 2.0);
+        Ok(Self { grid, horizon, price_scale, prices, places, rooms, place_of_location })
+    }
+
+    /// Adds a place that all load passes, as the second one.
+    pub fn charge_at_the_top(&mut self, charge: Charge) {
+        let parents = self.places.iter_mut().filter_map(|place| place.parent.as_mut());
+        parents.chain(&mut self.place_of_location).for_each(|place| *place += 1);
+        self.places.insert(1, Place { location: 0, parent: Some(0), charge: Some(charge) });
+        self.rooms.insert(1, vec![Room::ANY; self.prices.len()]);
+    }
+
+    /// The weight of the distance from a shape, if there is one to follow.
+    pub fn weight(&self) -> Option<f64> {
+        if let Some(Charge::Distance { weight, .. }) = self.places.get(1)?.charge { Some(weight) } else { None }
+    }
+
+    /// The sum over all places of something that their charges make of their rows of a table.
+    pub fn sum_charges(&self, table: &Table, each: impl Fn(&Charge, &[f64]) -> f64) -> f64 {
+        let charged = self.places.iter().zip(table).filter_map(|(place, row)| Some(each(place.charge.as_ref()?, row)));
+        charged.fold(0.0, |sum, term| sum + term)
     }
 
     /// The same slots with other prices, and with one room for all offers.
@@ -109,18 +156,15 @@ impl<'a> Network<'a> {
             horizon: self.horizon.clone(),
             price_scale: price_scale(&prices),
             prices,
-            places: vec![Place { location: 0, parent: None }],
+            places: vec![Place { location: 0, parent: None, charge: None }],
             rooms: vec![room],
             place_of_location: Vec::new(),
         }
     }
 
     /// An unknown location counts at the whole grid.
-    pub fn place_of(&self, offer: &Offer) -> usize {
-        self.grid
-            .index_of(&offer.location)
-            .and_then(|location| self.place_of_location.get(location))
-            .map_or(0, |&at| at)
+    pub fn place_at(&self, location: &str) -> usize {
+        self.grid.index_of(location).and_then(|location| self.place_of_location.get(location)).map_or(0, |&at| at)
     }
 
     /// A place, then those above it.
@@ -161,15 +205,25 @@ impl<'a> Network<'a> {
         }
     }
 
-    pub fn unknown_locations(&self, offers: &[Offer]) -> Vec<String> {
+    pub fn unknown_locations<'n>(&self, names: impl Iterator<Item = &'n String>) -> Vec<String> {
         // Without a grid file there is nothing to know.
         if *self.grid == Grid::default() {
             return Vec::new();
         }
-        let names = offers.iter().map(|offer| offer.location.as_str());
         let unknown: BTreeSet<_> = names.filter(|name| self.grid.index_of(name).is_none()).collect();
-        unknown.into_iter().map(str::to_owned).collect()
+        unknown.into_iter().cloned().collect()
     }
+}
+
+/// The slots that some offer can touch.
+pub(crate) fn span(offers: &[Offer]) -> Range<Slot> {
+    offers.par_iter().map(Offer::slots).reduce(|| Slot(0)..Slot(0), |a, b| hull([a, b].into_iter()))
+}
+
+/// Empty ranges do not count.
+pub(crate) fn hull(ranges: impl Iterator<Item = Range<Slot>>) -> Range<Slot> {
+    let hull = ranges.filter(|range| !range.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    hull.unwrap_or(Slot(0)..Slot(0))
 }
 
 pub(crate) fn add(sums: &mut [f64], terms: &[f64]) {
@@ -194,23 +248,24 @@ fn find_places(grid: &Grid, horizon: &Range<Slot>) -> Result<(Vec<Place>, Rooms,
     let mut waiting = vec![0];
     while let Some(index) = waiting.pop() {
         let location = &locations[index];
-        let room: Vec<_> = location.over(horizon.clone()).map(Room::left_by).collect();
-        let parent = location.parent.map(|parent| place_of_location[parent]);
-        place_of_location[index] = match parent {
-            Some(parent) if room.iter().all(|room| room.least.is_infinite() && room.most.is_infinite()) => parent,
-            _ => {
-                places.push(Place { location: index, parent });
-                rooms.push(room);
-                places.len() - 1
-            }
-        };
+        let conditions: Vec<_> = location.over(horizon.clone()).collect();
+        let room: Vec<_> = conditions.iter().copied().map(Room::left_by).collect();
+        let is_limited = room.iter().any(|room| room.least.is_finite() || room.most.is_finite());
+        let mut nearest = location.parent.map(|parent| place_of_location[parent]);
+        let limits = (is_limited || nearest.is_none()).then_some((None, room));
+        let fees = location.has_fees().then(|| Charge::Fees(conditions.into_iter().map(Fee::new).collect()));
+        for (charge, room) in limits.into_iter().chain(fees.map(|fees| (Some(fees), vec![Room::ANY; slots]))) {
+            places.push(Place { location: index, parent: nearest.replace(places.len()), charge });
+            rooms.push(room);
+        }
+        place_of_location[index] = nearest.unwrap_or(0);
         waiting.append(&mut children[index]);
     }
     Ok((places, rooms, place_of_location))
 }
 
 /// The mean distance from the mean price. Flat prices have none, so their level stands in.
-fn price_scale(prices: &[f64]) -> f64 {
+pub(crate) fn price_scale(prices: &[f64]) -> f64 {
     let count = prices.len().max(1) as f64;
     let mean = prices.iter().sum::<f64>() / count;
     let spread = prices.iter().map(|price| (price - mean).abs()).sum::<f64>() / count;
@@ -219,6 +274,7 @@ fn price_scale(prices: &[f64]) -> f64 {
 
 /// Whether a grid can be planned on at all.
 pub fn check_grid(grid: &Grid) -> Result<(), Error> {
-    let with_fees = grid.locations().iter().find(|location| location.has_fees());
-    with_fees.map_or(Ok(()), |location| Err(Error::Fees { location: location.name.clone() }))
+    let pays_for_loops = |location: &&Location| location.fees().any(|(import, export)| import.0 + export.0 < 0.0);
+    let unfit = grid.locations().iter().find(pays_for_loops);
+    unfit.map_or(Ok(()), |location| Err(Error::Fees { location: location.name.clone() }))
 }

@@ -4,9 +4,11 @@ use flexoffer::{Energy, Grid, Offer, Power, Price, Prices, Schedule, Slot};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error,
+    Error, Shape,
+    book::{Book, settle},
+    charge::Charge,
     fleet::Fleet,
-    network::{Network, add, cells, dot},
+    network::{Network, add, cells},
     search::Solution,
     task::Task,
 };
@@ -18,8 +20,12 @@ pub struct Report {
     pub offers: usize,
     /// The planner rejects none; this is for a caller that left some out.
     pub rejected: usize,
-    /// The offers' energy at the market price, plus `deviation_cost`.
+    /// The offers' energy at the market price, plus `fees` and `deviation_cost`. With bids, also their energy at that
+    /// price, plus what sellers ask and less what buyers bid for it.
     pub cost: f64,
+    /// What the grid's fees come to, less those on the base load alone.
+    #[serde(default)]
+    pub fees: f64,
     /// What the offers' price terms charge for leaving their default schedules.
     pub deviation_cost: f64,
     pub unmanaged_cost: f64,
@@ -27,6 +33,9 @@ pub struct Report {
     pub lower_bound: f64,
     /// The share of the possible saving that the plan may have missed.
     pub missed_saving: f64,
+    /// Only if the objective is a shape. The costs then tell its price, and `congestion_prices` are of the cheapest plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Shape>,
     pub overloads: Vec<Overload>,
     pub congestion_prices: Vec<CongestionPrice>,
     /// The whole grid's highest load, base load included.
@@ -54,40 +63,60 @@ pub struct CongestionPrice {
     pub price: Price,
 }
 
-/// The cost and the whole grid's load if nobody planned.
+/// The cost and the whole grid's load if nobody planned the offers. Bids clear around them.
 pub(crate) struct Unmanaged {
     pub cost: f64,
     pub load: Vec<f64>,
+    has_bids: bool,
+    follows_shape: bool,
 }
 
 impl Unmanaged {
     pub fn new(fleet: &Fleet) -> Self {
-        let prices = &fleet.network.prices;
-        let lane = |tasks: &[Task]| {
-            let (mut cost, mut load, mut buffer) = (0.0, vec![0.0; prices.len()], Vec::new());
+        let network = &fleet.network;
+        let at_one_place = |tasks: &[Task]| {
+            let (mut cost, mut load, mut buffer) = (0.0, vec![0.0; network.prices.len()], Vec::new());
             for task in tasks {
                 let choice = task.default_choice().unwrap_or_else(|| task.choice(task.offer.baseline()));
                 cost += task.deviation_cost(choice.energy.iter().copied());
                 add(&mut load[task.first + choice.delay..], task.per_slot(&choice.energy, &mut buffer));
             }
-            (cost + dot(prices, &load), load)
+            (tasks[0].place, cost, load)
         };
-        let mut all = Self { cost: 0.0, load: vec![0.0; prices.len()] };
-        for (cost, load) in fleet.each_lane(lane) {
-            all.cost += cost;
-            add(&mut all.load, &load);
+        let lane = |tasks: &[Task]| tasks.chunk_by(|a, b| a.place == b.place).map(at_one_place).collect::<Vec<_>>();
+        let (mut draft, mut deviation_cost) = (fleet.draft(Vec::new()), 0.0);
+        for (place, cost, load) in fleet.each_lane(lane).into_iter().flatten() {
+            deviation_cost += cost;
+            add(&mut draft.load[place], &load);
         }
-        all
+        network.sum_upwards(&mut draft.load);
+        settle(fleet, &network.rooms, &mut draft);
+        Self {
+            cost: fleet.load_cost(&draft) + deviation_cost,
+            load: draft.load.swap_remove(0),
+            has_bids: !fleet.book.is_empty(),
+            follows_shape: network.weight().is_some(),
+        }
     }
 
-    /// What a plan could save at most. Where that is next to nothing, 1% of the bound stands in.
+    /// What a plan could save at most. Where that is next to nothing, 1% of the bound stands in, or less for a shape,
+    /// whose bound is mostly base load.
     pub fn possible_saving(&self, lower_bound: f64) -> f64 {
-        (self.cost - lower_bound).max(0.01 * lower_bound.abs()).max(1e-9)
+        let least = if self.follows_shape { 1e-4 } else { 0.01 };
+        (self.cost - lower_bound).max(least * lower_bound.abs()).max(1e-9)
+    }
+
+    /// What a plan's distance from the bound is measured against. Welfare and the distance from a shape can be much
+    /// smaller than the saving, and should be close to the best as well.
+    pub fn yardstick(&self, lower_bound: f64) -> f64 {
+        let saving = self.possible_saving(lower_bound);
+        if self.has_bids || self.follows_shape { lower_bound.abs().max(0.01 * saving).min(saving) } else { saving }
     }
 }
 
 impl Report {
     /// The report of other schedules for the same problem, one for each offer. This one's proof holds for them too.
+    /// It has no `shape`.
     pub fn for_schedules(
         &self,
         offers: &[Offer],
@@ -95,8 +124,8 @@ impl Report {
         prices: &Prices,
         grid: &Grid,
     ) -> Result<Self, Error> {
-        let fleet = Fleet::new(offers, Network::new(offers, prices, grid)?);
-        let draft = fleet.draft(fleet.tasks.iter().map(|task| task.choice(schedules[task.index].clone())).collect());
+        let fleet = Fleet::new(offers, Book::default(), Network::new(offers, prices, grid)?);
+        let draft = fleet.draft_of(schedules);
         let solution = Solution { draft, tolls: fleet.network.zeros(), lower_bound: self.lower_bound };
         let report = Self::new(offers, prices, &fleet, &solution, &Unmanaged::new(&fleet));
         Ok(Self { congestion_prices: self.congestion_prices.clone(), ..report })
@@ -114,7 +143,8 @@ impl Report {
             let kwh = Energy(room.overload(draft.load[place][slot]));
             (kwh.0 > 0.0).then(|| Overload { location: network.name(place).to_owned(), start: network.slot(slot), kwh })
         });
-        let congested = cells(&network.rooms).filter(|&(place, slot, _)| tolls[place][slot] != 0.0);
+        let congested = cells(&network.rooms)
+            .filter(|&(place, slot, _)| tolls[place][slot] != 0.0 && network.places[place].charge.is_none());
         let congestion_prices = congested.map(|(place, slot, _)| CongestionPrice {
             location: network.name(place).to_owned(),
             start: network.slot(slot),
@@ -132,16 +162,18 @@ impl Report {
             offers: offers.len(),
             rejected: 0,
             cost,
+            fees: network.sum_charges(&draft.load, Charge::cost),
             deviation_cost: fleet.deviation_cost(draft),
             unmanaged_cost: unmanaged.cost,
             lower_bound,
             missed_saving: (cost - lower_bound) / unmanaged.possible_saving(lower_bound),
+            shape: None,
             overloads: overloads.collect(),
             congestion_prices: congestion_prices.collect(),
             peak_kw: peak(&draft.load[0]),
             unmanaged_peak_kw: peak(&unmanaged.load),
             estimated_from: prices.first_estimated(network.horizon.clone()),
-            unknown_locations: network.unknown_locations(offers),
+            unknown_locations: network.unknown_locations(offers.iter().map(|offer| &offer.location)),
         }
     }
 }

@@ -3,10 +3,12 @@
 //! A descent sweeps while the tolls settle, and now and then checks: it repairs the draft and proves a bound. One
 //! descent of about eight sweeps is usually enough. More follow where indivisible offers meet tight limits.
 
-use flexoffer::Energy;
+use flexoffer::{Energy, Schedule};
 
 use crate::{
-    Progress, branch,
+    Progress,
+    book::{self, Pricing},
+    branch,
     fleet::{Draft, Fleet, Sweep, Turn, scramble},
     network::{Rooms, Table, overload, widened},
     report::Unmanaged,
@@ -32,12 +34,23 @@ const PATIENCE_FOR_LIMITS: u64 = 40;
 const STRIDES: usize = 8;
 const MAX_SWEEPS_PER_DESCENT: usize = 80;
 const SWEEPS_BETWEEN_CHECKS: usize = 8;
+/// At this many times the usual stiffness, a fee's ramp is as good as a jump.
+const SHARP: f64 = 1e7;
 
 pub(crate) struct Solution {
     pub draft: Draft,
     /// The tolls that prove `lower_bound`.
     pub tolls: Table,
     pub lower_bound: f64,
+}
+
+impl Solution {
+    /// Other schedules for the same problem, with the bound that these tolls prove for them.
+    pub fn for_schedules(&self, fleet: &Fleet, schedules: &[Schedule]) -> Self {
+        let (draft, tolls) = (fleet.draft_of(schedules), self.tolls.clone());
+        let rooms = widened(&fleet.network.rooms, &draft.load);
+        Self { lower_bound: lower_bound(fleet, &rooms, &tolls), draft, tolls }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -63,9 +76,24 @@ impl Score {
     }
 }
 
-pub(crate) fn search(fleet: &Fleet, unmanaged: &Unmanaged, progress: &dyn Fn(Progress)) -> Solution {
+/// The result is no worse than the default schedules, if all are valid, nor than those to `start` from.
+pub(crate) fn search(
+    fleet: &Fleet,
+    unmanaged: &Unmanaged,
+    start: Option<&[Schedule]>,
+    progress: &dyn Fn(Progress),
+) -> Solution {
     let rooms = &fleet.network.rooms;
-    let draft = fleet.draft(fleet.tasks.iter().map(|task| task.default_choice().unwrap_or_default()).collect());
+    let mut draft = fleet.draft(fleet.tasks.iter().map(|task| task.default_choice().unwrap_or_default()).collect());
+    book::settle(fleet, rooms, &mut draft);
+    if fleet.tasks.is_empty() {
+        return Solution { lower_bound: fleet.cost(&draft), draft, tolls: fleet.network.zeros() };
+    }
+    if let Some(start) = start.map(|schedules| fleet.draft_of(schedules))
+        && (!draft.is_complete() || Score::of(&start, fleet, rooms).beats(Score::of(&draft, fleet, rooms), 0.0))
+    {
+        draft = start;
+    }
     let solution = Search::new(fleet, rooms, unmanaged, progress).run(draft);
     if overload(rooms, &solution.draft.load) == 0.0 {
         return solution;
@@ -120,7 +148,7 @@ impl<'a> Search<'a> {
 
     /// The result is no worse than `draft`, if that plans every offer.
     fn run(&mut self, mut draft: Draft) -> Solution {
-        if draft.choices.iter().all(|choice| !choice.energy.is_empty()) {
+        if draft.is_complete() {
             (self.best, self.best_draft) = (Score::of(&draft, self.fleet, self.rooms), Some(draft.clone()));
         }
         let (mut tolls, mut last_gain) = (Tolls::new(self.fleet, self.rooms), 0);
@@ -174,6 +202,7 @@ impl<'a> Search<'a> {
                 found
             });
         }
+        book::settle(self.fleet, self.rooms, draft);
         let was_local = elsewhere <= 1e-9 * self.best.overload;
         self.best = Score::of(draft, self.fleet, self.rooms);
         was_local
@@ -188,7 +217,7 @@ impl<'a> Search<'a> {
             let score = Score::of(draft, self.fleet, self.rooms);
             (self.sweeps, self.effort) = (self.sweeps + 1, self.effort + self.fleet.effort);
             (self.progress)(Progress::Sweep { done: self.sweeps, overload: Energy(score.overload) });
-            let unrest = unrest / self.unmanaged.possible_saving(score.cost);
+            let unrest = unrest / self.unmanaged.yardstick(score.cost);
             let is_promising = if self.goal == Goal::Cheapest { unrest <= calm } else { score.overload == 0.0 };
             if !is_promising && sweep < next_check.min(MAX_SWEEPS_PER_DESCENT) {
                 continue;
@@ -211,6 +240,11 @@ impl<'a> Search<'a> {
         if is_best {
             (self.best, self.best_draft) = (score, None);
         }
+        // A toll that misses the price of a large bid by a hair proves little, so let the bids correct it.
+        if !self.fleet.book.is_empty() && !self.is_done() {
+            let (fleet, rooms) = (self.fleet, self.rooms);
+            self.prove(&Pricing { fleet, rooms, draft, tolls: Some(&tolls.tolls), cap: fleet.fine }.tolls());
+        }
         // Indivisible offers keep the tolls jumping, but about the right values.
         if let Some(mean) = tolls.take_mean().filter(|_| thorough && !self.is_done()) {
             self.prove(&mean);
@@ -230,7 +264,7 @@ impl<'a> Search<'a> {
     }
 
     fn has_gained_on(&self, (best, bound): (Score, f64)) -> bool {
-        let margin = 0.1 * self.target() * self.unmanaged.possible_saving(self.bound);
+        let margin = 0.1 * self.target() * self.unmanaged.yardstick(self.bound);
         self.best.beats(best, margin) || self.bound > bound + margin + 0.05 * (self.fined_cost() - self.bound).abs()
     }
 
@@ -238,7 +272,7 @@ impl<'a> Search<'a> {
         // No toll exceeds the fine, so the bound holds for the cost plus fines too. That can prove an overload needed.
         let allowed = match self.best.overload {
             0.0 if self.goal != Goal::Cheapest => f64::INFINITY,
-            0.0 => self.target() * self.unmanaged.possible_saving(self.bound),
+            0.0 => self.target() * self.unmanaged.yardstick(self.bound),
             overload => 1e-3 * self.fleet.fine * overload,
         };
         self.fined_cost() - self.bound <= allowed
@@ -269,10 +303,17 @@ impl<'a> Search<'a> {
 /// A lane's share of the room can be too small for an indivisible offer, so a thorough repair uses one lane.
 pub(crate) fn repair(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, smoothing: &[f64], thorough: bool) -> Score {
     // The fine rises a little with the overload, which spreads what cannot be avoided.
-    let cell = |place: usize, slot: usize| (rooms[place][slot], 0.2 * fleet.fine / fleet.sizes[place]);
+    let cell = |place: usize, slot: usize| match &fleet.network.places[place].charge {
+        Some(charge) => charge.cell(slot, 0.0, SHARP * fleet.network.price_scale / fleet.sizes[place]),
+        None => (rooms[place][slot], 0.2 * fleet.fine / fleet.sizes[place]),
+    };
     let (mut turn, mut before) = (if thorough { Turn::AllInOneLane } else { Turn::All }, f64::INFINITY);
     loop {
-        fleet.sweep(draft, &Sweep { cell: &cell, fine: fleet.fine, smoothing, turn });
+        if fleet.book.is_empty() || turn == Turn::All || !book::trade(fleet, rooms, draft) {
+            book::settle(fleet, rooms, draft);
+            fleet.sweep(draft, &Sweep { cell: &cell, fine: fleet.fine, smoothing, turn });
+            book::settle(fleet, rooms, draft);
+        }
         let score = Score::of(draft, fleet, rooms);
         if score.overload == 0.0 || score.overload > 0.9 * before {
             return score;

@@ -77,6 +77,12 @@ impl<'a> Task<'a> {
         slices.iter().any(|slice| slice.energy.lower.0 < 0.0) && slices.iter().any(|slice| slice.energy.upper.0 > 0.0)
     }
 
+    /// No schedule differs from another by more kWh than this in any slot.
+    pub fn swing(&self) -> f64 {
+        let sizes: Vec<_> = self.offer.slices.iter().map(|at| at.energy.upper.0.max(-at.energy.lower.0)).collect();
+        2.0 * self.per_slot(&sizes, &mut Vec::new()).iter().fold(0.0, |most, &size| size.max(most))
+    }
+
     /// The work of finding its best answer, in plain slices visited.
     pub fn effort(&self) -> usize {
         if self.rigid {

@@ -4,8 +4,9 @@
 //! the last offer saw becomes the new toll. When the tolls stop moving, the limits are kept and the plan is the best.
 
 use crate::{
+    charge::Charge,
     fleet::{Draft, Fleet, Sweep, Turn},
-    network::{Room, Rooms, Table, cells, dot},
+    network::{Network, Room, Rooms, Table, cells, dot},
 };
 
 /// By how many price scales a toll first rises when the load passes the limit by the place's whole size.
@@ -58,20 +59,38 @@ impl<'a> Tolls<'a> {
     }
 
     fn advance(&mut self, draft: &mut Draft, smoothing: &[f64], turn: Turn) -> f64 {
+        let (network, rooms) = (&self.fleet.network, self.rooms);
+        let toll_at =
+            |place: usize, slot: usize, load: f64, old: f64, stiffness: f64| match &network.places[place].charge {
+                Some(charge) => charge.toll(slot, load, old, stiffness),
+                None => stiffness * rooms[place][slot].excess(load + old / stiffness),
+            };
         let cell = |place: usize, slot: usize| {
             let (room, stiffness) = (self.rooms[place][slot], self.stiffness[place][slot]);
+            if let Some(charge) = &network.places[place].charge {
+                return charge.cell(slot, self.tolls[place][slot], stiffness);
+            }
             let shift = self.tolls[place][slot] / stiffness;
             (Room { least: room.least - shift, most: room.most - shift }, stiffness)
         };
         self.fleet.sweep(draft, &Sweep { cell: &cell, fine: 0.0, smoothing, turn });
+        let toll = |place: usize, slot: usize, load| {
+            toll_at(place, slot, load, self.tolls[place][slot], self.stiffness[place][slot])
+        };
+        self.fleet.book.respond(network, draft, &toll, &cell);
         let mut unrest = 0.0;
         let fine = self.fleet.fine;
         for (place, slot, room) in cells(self.rooms) {
             let (toll, stiffness) = (&mut self.tolls[place][slot], &mut self.stiffness[place][slot]);
             let (load, old) = (draft.load[place][slot], *toll);
-            let seen = *stiffness * room.excess(load + old / *stiffness);
-            unrest += (seen - old).abs() / *stiffness * seen.abs().max(old.abs());
-            *toll = seen.clamp(-fine, fine);
+            let seen = toll_at(place, slot, load, old, *stiffness);
+            let at_stake;
+            (*toll, at_stake) = match &network.places[place].charge {
+                None => (seen.clamp(-fine, fine), seen.abs().max(old.abs())),
+                Some(Charge::Fees(fees)) => (seen, (fees[slot].import + fees[slot].export) / 2.0),
+                Some(Charge::Distance { .. }) => (seen, (seen - old).abs()),
+            };
+            unrest += (seen - old).abs() / *stiffness * at_stake;
             self.history.0[place][slot] += *toll;
             let excess = room.overload(load);
             let before = std::mem::replace(&mut self.excess[place][slot], excess);
@@ -92,20 +111,23 @@ impl<'a> Tolls<'a> {
 
     /// The tolls on a draft's load beyond the limits, less those on the room that it leaves unused.
     pub fn owed(&self, draft: &Draft) -> f64 {
-        let paid: f64 = self.tolls.iter().zip(&draft.load).map(|(tolls, load)| dot(tolls, load)).sum();
-        paid - rent(self.rooms, &self.tolls)
+        let network = &self.fleet.network;
+        let limits = (0..network.places.len()).filter(|&place| network.places[place].charge.is_none());
+        let paid: f64 = limits.map(|place| dot(&self.tolls[place], &draft.load[place])).sum();
+        paid - rent(network, self.rooms, &self.tolls)
     }
 }
 
 /// No plan within the rooms costs less. That holds for any tolls: such a plan pays at most the rent in tolls, and no
 /// offer can do better than its cheapest schedule.
 pub(crate) fn lower_bound(fleet: &Fleet, rooms: &Rooms, tolls: &Table) -> f64 {
-    fleet.least_cost(tolls) - rent(rooms, tolls)
+    fleet.least_cost(tolls) - rent(&fleet.network, rooms, tolls) - fleet.network.sum_charges(tolls, Charge::rent)
 }
 
 /// The tolls on a load that just reaches the limits.
-fn rent(rooms: &Rooms, tolls: &Table) -> f64 {
-    let rents = cells(rooms).map(|(place, slot, room)| match tolls[place][slot] {
+fn rent(network: &Network, rooms: &Rooms, tolls: &Table) -> f64 {
+    let limits = cells(rooms).filter(|&(place, ..)| network.places[place].charge.is_none());
+    let rents = limits.map(|(place, slot, room)| match tolls[place][slot] {
         0.0 => 0.0,
         toll => toll * if toll > 0.0 { room.most } else { room.least },
     });

@@ -188,7 +188,7 @@ fn a_bad_input_is_named_and_nothing_is_written() {
     let bad = [
         ("prices.csv", "start,price\n2027-01-05T00:00:00Z,cheap\n", "prices.csv: line 2"),
         ("offers.jsonl", "{\"id\": ", "offers.jsonl: line 1"),
-        ("grid.csv", "start,location,import_fee\n,street,25\n", "fees are not supported"),
+        ("grid.csv", "start,location,import_fee\n,street,-25\n", "add up to less than zero"),
     ];
     for (name, text, complaint) in bad {
         let folder = Folder::with(&[car("a", 12, 11.0)], 11.0);

@@ -121,6 +121,13 @@ impl Location {
         import_fee.values().chain(export_fee.values()).any(|fee| fee != 0.0)
     }
 
+    /// Each pair of import fee and export fee that holds at some time.
+    pub fn fees(&self) -> impl Iterator<Item = (Price, Price)> {
+        let [.., import_fee, export_fee] = &self.series;
+        let slots = import_fee.turns().chain(export_fee.turns()).chain([Slot(i64::MIN)]);
+        slots.map(|slot| self.at(slot)).map(|at| (at.import_fee, at.export_fee))
+    }
+
     /// The conditions in each of the slots.
     pub fn over(&self, slots: Range<Slot>) -> impl Iterator<Item = Conditions> {
         Slot::each(slots).map(|slot| self.at(slot))

@@ -40,6 +40,11 @@ impl Steps {
         self.initial.into_iter().chain(self.changes.iter().filter_map(|change| change.1))
     }
 
+    /// The slots in which the value changes.
+    pub fn turns(&self) -> impl Iterator<Item = Slot> {
+        self.changes.iter().map(|change| change.0)
+    }
+
     /// The same within `slots`. Outside them, the values at their ends go on.
     pub fn during(&self, slots: Range<Slot>) -> Self {
         let later = self.changes[self.count_until(slots.start)..].iter().copied();
@@ -48,7 +53,7 @@ impl Steps {
 
     pub fn plus(&self, extra: &BTreeMap<Slot, f64>) -> Self {
         let edges = extra.keys().flat_map(|&slot| [slot, slot + 1]);
-        let mut slots: Vec<_> = self.changes.iter().map(|change| change.0).chain(edges).collect();
+        let mut slots: Vec<_> = self.turns().chain(edges).collect();
         slots.sort();
         slots.dedup();
         let mut sum = Self::constant(self.initial);

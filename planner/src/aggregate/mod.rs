@@ -23,7 +23,8 @@ use self::{
     scenarios::{Gains, Scenarios},
 };
 use crate::{
-    Error, Progress, Report, fleet::Fleet, network::Network, report::Unmanaged, response::Responder, search::search,
+    Error, Objective, Progress, Report, book::Book, fleet::Fleet, network::Network, objective::Solved,
+    response::Responder, solve,
 };
 
 /// By default, macro offers may lose this share of the saving, and smoothing may take the second share.
@@ -63,33 +64,34 @@ pub fn aggregate(
     grid: &Grid,
     max_offers: Option<usize>,
 ) -> Result<Aggregation, Error> {
-    aggregate_with_progress(offers, prices, grid, max_offers, &|_| {})
+    aggregate_for(&Objective::Cost, offers, prices, grid, max_offers, &|_| {})
 }
 
-pub fn aggregate_with_progress(
+/// As [`aggregate`], around a plan for any objective. The saving is then counted in that objective.
+pub fn aggregate_for(
+    objective: &Objective,
     offers: &[Offer],
     prices: &Prices,
     grid: &Grid,
     max_offers: Option<usize>,
     progress: &dyn Fn(Progress),
 ) -> Result<Aggregation, Error> {
-    let fleet = Fleet::new(offers, Network::new(offers, prices, grid)?);
-    let (network, unmanaged) = (&fleet.network, Unmanaged::new(&fleet));
+    let fleet = Fleet::new(offers, Book::default(), Network::new(offers, prices, grid)?);
     // The full check needs the plan, but the usual reason for refusing is known at once.
     let places = fleet.tasks.chunk_by(|a, b| a.place == b.place).count();
-    if max_offers.is_some_and(|most| most < places) && network.prices.len() <= lockstep::MAX_SLOTS {
+    if max_offers.is_some_and(|most| most < places) && fleet.network.prices.len() <= lockstep::MAX_SLOTS {
         return Err(Error::TooFewMacroOffers { fewest: places });
     }
-    let solution = search(&fleet, &unmanaged, progress);
-    let report = Report::new(offers, prices, &fleet, &solution, &unmanaged);
-    let saving = unmanaged.possible_saving(report.lower_bound);
+    let (Solved { fleet, unmanaged, solution }, report) = solve(objective, offers, prices, fleet, progress)?;
+    let (network, cost) = (&fleet.network, fleet.cost(&solution.draft));
+    let saving = unmanaged.yardstick(solution.lower_bound.min(cost));
     let (most, enough, smoothing) = match max_offers {
         Some(most) => (most, f64::NEG_INFINITY, SMOOTHING),
         None => ((offers.len() / DEFAULT_GROUP).max(DEFAULT_GROUP), DEFAULT_LOSS * saving, DEFAULT_SMOOTHING),
     };
 
     let base = base::smoothed(&fleet, solution.draft, &solution.tolls, smoothing * saving);
-    let scenarios = Scenarios::new(&fleet);
+    let scenarios = Scenarios::new(&fleet, &solution.tolls);
     let member = |responder: &mut _, (task, base)| Member::new(task, base, scenarios.gains(task, base, responder));
     let members: Vec<_> = fleet.tasks.par_iter().zip(&base.choices).map_init(Responder::default, member).collect();
     let fewest = group::fewest(&members);
@@ -107,7 +109,7 @@ pub fn aggregate_with_progress(
     let other_saving = base_gains.other_days() + members.iter().map(|at| Gains::other_days(&at.gains)).sum::<f64>();
     let share = |lost: f64, of: f64| (1.0 - lost / of.max(1e-9)).clamp(0.0, 1.0);
     let kept = Kept {
-        at_these_prices: share(fleet.cost(&base) - report.cost, saving),
+        at_these_prices: share(fleet.cost(&base) - cost, saving),
         at_nearby_prices: share(groups.iter().map(|group| group.nearby_loss).sum(), saving),
         on_other_days: share(groups.iter().map(|group| group.other_days_loss).sum(), other_saving),
     };

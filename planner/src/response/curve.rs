@@ -2,7 +2,10 @@
 
 use flexoffer::Efficiency;
 
-use super::{Settings, view::View};
+use super::{
+    Settings,
+    view::{Terms, View, stairs_from},
+};
 use crate::task::{Overlap, Task};
 
 /// A stretch of stored energy along which the price rises evenly. If it does not rise, the piece is flat.
@@ -79,6 +82,15 @@ impl Marginal<'_> {
         }
     }
 
+    /// From one point to another, the price rises by a slope.
+    fn ramp(&mut self, from: f64, to: f64, slope: f64) {
+        self.price += slope * (self.low.min(to) - from).max(0.0);
+        if to > self.low.max(from) {
+            self.dearer_above(Kink { at: from.max(self.low), step: 0.0, slope });
+            self.dearer_above(Kink { at: to, step: 0.0, slope: -slope });
+        }
+    }
+
     /// Adds the price and limits of a slot, for a slice that now draws `now`.
     ///
     /// Slices that share a slot share its remaining room by their time in it, so that they cannot all take the same.
@@ -87,10 +99,28 @@ impl Marginal<'_> {
         let reach = overlap.of_slot / overlap.of_slice;
         self.price += view.prices[slot] * overlap.of_slice;
         for level in &view.levels {
-            let cell = level[slot];
-            let (step, slope) = (view.fine * overlap.of_slice, cell.stiffness * overlap.of_slice / reach);
-            self.dearer_above(Kink { at: now + (cell.room.most - cell.load) * reach, step, slope });
-            self.cheaper_below(Kink { at: now + (cell.room.least - cell.load) * reach, step, slope });
+            let cell = level.cells[slot];
+            let slope = cell.stiffness * overlap.of_slice / reach;
+            let drawing = |load: f64| now + (load - cell.load) * reach;
+            match &level.terms {
+                Terms::Limit { fine } => {
+                    let step = fine * overlap.of_slice;
+                    self.dearer_above(Kink { at: drawing(cell.room.most), step, slope });
+                    self.cheaper_below(Kink { at: drawing(cell.room.least), step, slope });
+                }
+                Terms::Ramp(fees) => {
+                    self.price -= fees[slot].export * overlap.of_slice;
+                    self.ramp(drawing(cell.room.least), drawing(cell.room.most), slope);
+                }
+                Terms::Stairs(stairs) => {
+                    let (stairs, high) = (stairs_from(&stairs[slot], cell.load + (self.low - now) / reach), self.high);
+                    self.price += stairs[0].price * overlap.of_slice;
+                    for pair in stairs.windows(2).take_while(|pair| drawing(pair[0].until) < high) {
+                        let step = (pair[1].price - pair[0].price) * overlap.of_slice;
+                        self.dearer_above(Kink { at: drawing(pair[0].until), step, slope: 0.0 });
+                    }
+                }
+            }
         }
     }
 

@@ -7,7 +7,7 @@ mod view;
 
 use flexoffer::{Energy, Offer};
 
-pub(crate) use self::view::{Cell, View};
+pub(crate) use self::view::{Cell, Level, Stair, Terms, View};
 use self::{chain::Chain, curve::Curves, polygon::Polygon};
 use crate::{
     fleet::scramble,

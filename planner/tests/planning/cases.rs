@@ -157,7 +157,7 @@ fn what_cannot_be_planned_is_refused() {
     let (cars, prices) = ([car(0..4, 1.0, 11.0)], hourly(&[10.0]));
     assert_eq!(plan(&cars, &Prices::default(), &Grid::default()), Err(Error::NoPrices));
 
-    let with_fee = Grid::read(b"start,location,import_fee\n,street,25\n").unwrap();
+    let with_fee = Grid::read(b"start,location,import_fee\n,street,-25\n").unwrap();
     assert_eq!(plan(&cars, &prices, &with_fee), Err(Error::Fees { location: "street".to_owned() }));
 
     let years_apart = [car(0..4, 1.0, 11.0), car(3_000_000..3_000_004, 1.0, 11.0)];

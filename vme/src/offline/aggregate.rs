@@ -52,9 +52,15 @@ impl Aggregate {
         let spinner = Spinner::start("reading");
         let problem = self.files.read()?;
         let (offers, show) = (&problem.offers, |at| spinner.show(at));
-        let Aggregation { macro_offers, split, mut report, kept } =
-            vme_planner::aggregate_with_progress(offers, &problem.prices, &problem.grid, self.max_offers, &show)
-                .map_err(input::refused)?;
+        let Aggregation { macro_offers, split, mut report, kept } = vme_planner::aggregate_for(
+            &problem.objective,
+            offers,
+            &problem.prices,
+            &problem.grid,
+            self.max_offers,
+            &show,
+        )
+        .map_err(input::refused)?;
         summary::count_left_out(&mut report, &problem.left_out);
 
         spinner.say("writing");

@@ -1,4 +1,4 @@
-//! Reads offers, prices and the grid.
+//! Reads offers, prices, the grid and the objective.
 
 use std::{
     fs::{self, File},
@@ -6,8 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::anyhow;
-use flexoffer::{Answer, Grid, Offer, Parsed, Prices, Slot, State};
+use anyhow::{anyhow, ensure};
+use flexoffer::{Answer, Grid, Offer, Parsed, Prices, Slot, State, Target};
+use vme_planner::Objective;
 
 use crate::exit::Failure;
 
@@ -19,9 +20,25 @@ pub struct Files {
     /// Prices per MWh, in any form that `vme prices` reads
     #[arg(long, value_name = "FILE")]
     prices: PathBuf,
-    /// Base load and limits by location; without it nothing is limited
+    /// Base load, limits and fees by location; without it nothing is limited
     #[arg(long, value_name = "FILE")]
     grid: Option<PathBuf>,
+    /// What to plan for, within the limits [default: cost, or target with --target]
+    #[arg(long, value_enum)]
+    objective: Option<Aim>,
+    /// The load for the whole grid to follow, base load included: a table `start,kw`
+    #[arg(long, value_name = "FILE", required_if_eq("objective", "target"))]
+    target: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Aim {
+    /// The lowest cost
+    Cost,
+    /// The flattest load of the whole grid
+    Flat,
+    /// The load that is closest to --target
+    Target,
 }
 
 pub struct Problem {
@@ -29,6 +46,7 @@ pub struct Problem {
     pub left_out: Vec<LeftOut>,
     pub prices: Prices,
     pub grid: Grid,
+    pub objective: Objective,
 }
 
 /// An entry of the offer file that gets no schedule.
@@ -41,7 +59,11 @@ pub struct LeftOut {
 
 impl Files {
     pub fn paths(&self) -> Vec<&Path> {
-        [self.offers.as_path(), &self.prices].into_iter().chain(self.grid.as_deref()).collect()
+        [self.offers.as_path(), &self.prices]
+            .into_iter()
+            .chain(self.grid.as_deref())
+            .chain(self.target.as_deref())
+            .collect()
     }
 
     pub fn read(&self) -> Result<Problem, Failure> {
@@ -54,7 +76,20 @@ impl Files {
         let (grid, entries) = rayon::join(|| self.grid.as_deref().map(|path| read(path, Grid::read)), read_offers);
         let grid = grid.transpose()?.unwrap_or_default();
         let (offers, left_out) = sort_out(entries?);
-        Ok(Problem { offers, left_out, prices, grid })
+        Ok(Problem { objective: self.objective(&offers)?, offers, left_out, prices, grid })
+    }
+
+    fn objective(&self, offers: &[Offer]) -> Result<Objective, Failure> {
+        match (self.objective, &self.target) {
+            (None | Some(Aim::Target), Some(path)) => {
+                let target = read(path, Target::read)?;
+                require_target(&target, offers).map_err(|error| unusable(path, error))?;
+                Ok(Objective::Target(target))
+            }
+            (_, Some(_)) => Err(Failure::Input(anyhow!("--target goes only with --objective target"))),
+            (Some(Aim::Flat), None) => Ok(Objective::Flat),
+            (_, None) => Ok(Objective::Cost),
+        }
     }
 }
 
@@ -92,6 +127,17 @@ fn require_price(parsed: Parsed, prices: &Prices) -> Parsed {
         }
         other => other,
     }
+}
+
+/// A target that no offer can do anything about is most likely for another day.
+fn require_target(target: &Target, offers: &[Offer]) -> anyhow::Result<()> {
+    let span = |a: Range<Slot>, b: Range<Slot>| a.start.min(b.start)..a.end.max(b.end);
+    let covered = target.iter().map(|(slot, _)| slot..slot + 1).reduce(span);
+    if let Some((covered, planned)) = covered.zip(offers.iter().map(Offer::slots).reduce(span)) {
+        let meets = target.iter().any(|(slot, _)| planned.contains(&slot));
+        ensure!(meets, "it has no target in the offers' time, {}; it covers {}", period(&planned), period(&covered));
+    }
+    Ok(())
 }
 
 /// An entry with no id gets its position in the file, counted from 1.

@@ -31,8 +31,10 @@ impl Plan {
         let spinner = Spinner::start("reading");
         let problem = self.files.read()?;
         let vme_planner::Plan { schedules, mut report } =
-            vme_planner::plan_with_progress(&problem.offers, &problem.prices, &problem.grid, &|at| spinner.show(at))
-                .map_err(input::refused)?;
+            vme_planner::plan_for(&problem.objective, &problem.offers, &problem.prices, &problem.grid, &|at| {
+                spinner.show(at)
+            })
+            .map_err(input::refused)?;
         summary::count_left_out(&mut report, &problem.left_out);
 
         spinner.say("writing");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
-use vme_planner::{Progress, Report};
+use vme_planner::{Objective, Progress, Report};
 
 use super::input::{LeftOut, Problem, rejections};
 use crate::exit::Outcome;
@@ -45,7 +45,22 @@ pub fn print(report: &Report, problem: &Problem) -> Outcome {
     let (cost, unmanaged) = (report.cost, report.unmanaged_cost);
     eprintln!("Cost:   {}, against {} unmanaged", money(cost), money(unmanaged));
     let (saving, missed) = (money(unmanaged - cost), report.missed_saving * 100.0);
-    eprintln!("Saving: {saving}, within {missed:.3}% of the most that is possible");
+    match report.shape {
+        None => eprintln!("Saving: {saving}, within {missed:.3}% of the most that is possible"),
+        Some(shape) => {
+            eprintln!("Saving: {saving}, and up to {} more at the lowest cost", money(cost - report.lower_bound));
+            let measure = match problem.objective {
+                Objective::Flat => "Load:   the root mean square".to_owned(),
+                _ => format!("Target: in its {} quarter-hours, the root mean square distance", shape.slots),
+            };
+            let (own, unmanaged) = (shape.distance_kw.0, shape.unmanaged_distance_kw.0);
+            let bound = shape.lower_bound_kw.map(|bound| format!("; no plan is below {:.1} kW", bound.0));
+            eprintln!("{measure} is {own:.1} kW, against {unmanaged:.1} kW unmanaged{}", bound.unwrap_or_default());
+        }
+    }
+    if report.fees != 0.0 {
+        eprintln!("Fees:   {} of the cost, beyond those on the base load", money(report.fees));
+    }
     eprintln!("Peak:   {:.1} kW, against {:.1} kW unmanaged", report.peak_kw.0, report.unmanaged_peak_kw.0);
     if let Some(slot) = report.estimated_from {
         eprintln!("Prices are estimated from {slot}.");
