@@ -1,19 +1,86 @@
-//! The market's meter readings.
+//! The market's meter readings: taking them in, their history per slot, a forecast of the base load, and alerts.
 
-use vme_migrations::Database;
-use vme_service::{Context, Outbox, Result, Routes};
+mod alerts;
+mod day;
+mod export;
+mod forecast;
+mod formats;
+mod history;
+mod intake;
+mod latest;
+mod pace;
+mod retention;
+mod schedules;
+mod settings;
+mod sheet;
+mod store;
+mod sums;
+mod turns;
+mod views;
 
+use std::sync::Arc;
+
+use flexoffer::Grid;
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+use vme_migrations::{Database, Read};
+use vme_service::{Api, Context, Outbox, Result, Routes};
+
+use self::settings::Settings;
+pub use self::{
+    day::Day,
+    history::{Changes, HomeDay, MAIN_METER},
+    schedules::Scheduled,
+    sheet::{Metered, Quality, Series},
+};
+
+/// A part of the market, in whose database it keeps its tables.
 #[derive(Clone)]
 pub struct Meters {
     context: Context,
+    database: Database,
+    outbox: Outbox,
+    settings: Arc<RwLock<Arc<Settings>>>,
+    latest: Arc<latest::Latest>,
+    forecast: Arc<forecast::Cache>,
+    alerts: Arc<alerts::Watch>,
 }
 
 impl Meters {
-    pub async fn start(context: &Context, _: &Database, _: &Outbox) -> Result<Self> {
-        Ok(Self { context: context.clone() })
+    pub async fn start(context: &Context, database: &Database, outbox: &Outbox) -> Result<Self> {
+        let meters = Self {
+            context: context.clone(),
+            database: database.clone(),
+            outbox: outbox.clone(),
+            settings: Arc::new(RwLock::new(Settings::load(database).await?.into())),
+            latest: Arc::default(),
+            forecast: Arc::default(),
+            alerts: Arc::default(),
+        };
+        meters.sweep_daily();
+        meters.watch();
+        meters.forecast_soon();
+        Ok(meters)
     }
 
     pub fn routes(&self) -> Routes<Self> {
         Routes::part(&self.context)
+            .post(Api::READINGS, "/readings", intake::take)
+            .get(Api::READINGS, "/readings", views::history)
+            .get(Api::READINGS, "/readings/latest", views::latest)
+            .get(Api::LOAD, "/load/metered", views::load)
+            .get(Api::LOAD, "/load/forecast", forecast::show)
+            .get(Api::ALERTS, "/alerts", alerts::list)
+            .get(Api::MARKET_SETTINGS, "/settings/metering", settings::show)
+            .put(Api::MARKET_SETTINGS, "/settings/metering", settings::set)
     }
+
+    /// As the market has stored it.
+    async fn grid(&self) -> Result<Grid> {
+        Ok(self.database.document("market", "grid").await?.unwrap_or_default())
+    }
+}
+
+fn page(key: &str, items: Value, next: Option<String>) -> Value {
+    Value::from_iter([(key, items)].into_iter().chain(next.map(|next| ("next", json!(next)))))
 }

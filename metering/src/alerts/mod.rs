@@ -1,0 +1,151 @@
+//! Alerts. The table of those that hold changes in one commit with the events that tell of it, so each is told once.
+
+mod rules;
+mod survey;
+
+use std::collections::BTreeSet;
+
+use axum::{Json, extract::State};
+use flexoffer::{Slot, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use vme_migrations::{Read, Transaction};
+use vme_service::{
+    Caller, Notice, Paging, Result, Role, Scope,
+    events::{ALERT_BEGAN, ALERT_ENDED, Event},
+};
+
+pub use self::rules::Rule;
+use self::survey::Findings;
+use crate::{Meters, pace::Pace};
+
+/// After a start, the readings that could not be sent meanwhile get so long to come.
+const MINUTES_AFTER_A_START: i64 = 5;
+
+#[derive(Default)]
+pub struct Watch {
+    pub checking: tokio::sync::Mutex<()>,
+    pace: Pace,
+}
+
+/// A rule, and what it has found fault with.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Subject {
+    rule: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<String>,
+}
+
+impl Subject {
+    fn of(rule: &str, owner: &str, device: Option<&str>) -> Self {
+        Self { rule: rule.into(), owner: Some(owner.into()), device: device.map(Into::into), location: None }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Alert {
+    /// Its two events have the same.
+    id: i64,
+    #[serde(flatten)]
+    subject: Subject,
+    began: Time,
+    /// As it was then.
+    detail: String,
+}
+
+impl Alert {
+    fn event(&self, kind: &str, payload: &Value) -> Result<Notice> {
+        let event = Event::new(kind, payload)?.with("rule", &self.subject.rule);
+        Ok(match (&self.subject.owner, &self.subject.location) {
+            (Some(owner), _) => event.of(owner),
+            (None, location) => event.with("location", location.as_deref().unwrap_or("")).for_roles(&[Role::Grid]),
+        }
+        .into())
+    }
+}
+
+impl Meters {
+    /// Begins the alert of this name for an owner, or with `None` ends it, unless it is so already. The rules in the
+    /// settings cannot have this name, and do not touch it.
+    pub async fn set_alert(&self, name: &str, owner: &str, detail: Option<String>) -> Result<()> {
+        let subject = Subject::of(&format!("{}{name}", rules::RESERVED), owner, None);
+        let mut transaction = self.database.write().await?;
+        let holds = transaction
+            .json("SELECT body FROM alerts WHERE name = $1", vec![vme_migrations::Value::json(&subject)?])
+            .await?;
+        self.reconcile(transaction, holds, detail.map(|detail| (subject, detail)).into_iter().collect()).await
+    }
+
+    pub(crate) fn watch(&self) {
+        self.alerts.pace.rest(self.context.now(), MINUTES_AFTER_A_START);
+        // Also without rules, since a stop may have come between their removal and the end of their alerts.
+        self.check_alerts_by(self.alerts.pace.next(self.context.now()));
+    }
+
+    pub(crate) fn check_alerts_soon(&self) {
+        if !self.settings().alerts.is_empty() {
+            self.check_alerts_by(self.alerts.pace.next(self.context.now()));
+        }
+    }
+
+    pub(crate) fn check_alerts_by(&self, time: Time) {
+        self.context.run_by(time, "checking alert rules", self.clone(), check);
+    }
+
+    /// Ends those of `holding` that are not among the findings, and begins the findings that do not hold yet.
+    async fn reconcile(&self, mut transaction: Transaction, holding: Vec<Alert>, mut found: Findings) -> Result<()> {
+        let (now, mut events) = (self.context.now(), Vec::new());
+        let ended = Vec::from_iter(holding.into_iter().filter(|alert| found.remove(&alert.subject).is_none()));
+        if ended.is_empty() && found.is_empty() {
+            return Ok(());
+        }
+        for alert in &ended {
+            let mut payload = json!(alert);
+            payload["ended"] = json!(now);
+            events.push(alert.event(ALERT_ENDED, &payload)?);
+        }
+        let ended = ended.iter().map(|alert| [alert.id.into()]).collect();
+        transaction.for_rows("DELETE FROM alerts WHERE number IN ({rows})", ended).await?;
+        let first = transaction.count("alerts", found.len() as i64).await? - found.len() as i64 + 1;
+        let mut rows = Vec::new();
+        for (id, (subject, detail)) in (first..).zip(found) {
+            let (name, owner) = (serde_json::to_string(&subject)?, subject.owner.clone().unwrap_or_default());
+            let alert = Alert { id, subject, began: now, detail };
+            events.push(alert.event(ALERT_BEGAN, &json!(alert))?);
+            rows.push([id.into(), name.into(), owner.into(), serde_json::to_string(&alert)?.into()]);
+        }
+        transaction.for_rows("INSERT INTO alerts {rows}", rows).await?;
+        self.outbox.commit(transaction, events).await
+    }
+}
+
+async fn check(meters: Meters) -> Result<Option<Time>> {
+    let _one_at_a_time = meters.alerts.checking.lock().await;
+    let now = meters.context.now();
+    meters.alerts.pace.rest(now, 1);
+    let found = meters.survey().await?;
+    let mut holding: Vec<Alert> = meters.database.json("SELECT body FROM alerts", vec![]).await?;
+    holding.retain(|alert| !alert.subject.rule.starts_with(rules::RESERVED));
+    if BTreeSet::from_iter(holding.iter().map(|alert| &alert.subject)).into_iter().ne(found.keys()) {
+        meters.reconcile(meters.database.write().await?, holding, found).await?;
+    }
+    Ok((!meters.settings().alerts.is_empty()).then(|| (Slot::containing(now) + 1).start()))
+}
+
+/// An owner sees its own, and the grid operator those about locations.
+pub async fn list(State(meters): State<Meters>, caller: Caller, scope: Scope, paging: Paging) -> Result<Json<Value>> {
+    let mut values = vec![paging.after.into(), paging.fetch().into()];
+    let sql = if scope.everybody {
+        "SELECT body FROM alerts WHERE number > $1 ORDER BY number LIMIT $2"
+    } else {
+        values.push(if caller.role == Role::Grid { "" } else { &scope.owner }.into());
+        "SELECT body FROM alerts WHERE owner = $3 AND number > $1 ORDER BY number LIMIT $2"
+    };
+    let mut alerts: Vec<Alert> = meters.database.json(sql, values).await?;
+    let next = paging.cut(&mut alerts, |alert| alert.id);
+    Ok(Json(crate::page("alerts", json!(alerts), next)))
+}

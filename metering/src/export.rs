@@ -1,0 +1,52 @@
+//! A series of slots as JSON or as a table.
+
+use axum::{
+    Json,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use vme_service::{Problem, Result};
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Json,
+    Csv,
+}
+
+pub struct Slots<Row> {
+    /// What the slots are of. In a table these are the first columns.
+    pub names: Vec<(&'static str, Option<String>)>,
+    /// The fields of a row, in order.
+    pub columns: &'static [&'static str],
+    pub rows: Vec<Row>,
+}
+
+impl<Row: Serialize> Slots<Row> {
+    pub fn write(self, format: Format) -> Result<Response> {
+        if let Format::Csv = format {
+            let table = self.table().map_err(Problem::internal)?;
+            return Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response());
+        }
+        let mut body = Value::from_iter(self.names);
+        body["slots"] = serde_json::to_value(self.rows)?;
+        Ok(Json(body).into_response())
+    }
+
+    fn table(&self) -> csv::Result<Vec<u8>> {
+        let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+        table.write_record(self.names.iter().map(|(column, _)| column).chain(self.columns))?;
+        let names = Vec::from_iter(self.names.iter().map(|(_, name)| name.as_deref().map(as_text)));
+        self.rows.iter().try_for_each(|row| table.serialize((&names, row)))?;
+        Ok(table.into_inner().map_err(|error| error.into_error())?)
+    }
+}
+
+/// A spreadsheet would run a cell that starts like a formula.
+fn as_text(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}

@@ -1,0 +1,157 @@
+//! `POST /readings`: who may send which, and what the answer says.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
+    sync::Arc,
+};
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Query, State},
+};
+use serde::Serialize;
+use vme_service::{Caller, Directory, Identity, Problem, Result, Role, compute};
+
+use crate::{
+    Day, MAIN_METER, Meters,
+    day::{HOUR, time},
+    formats::{Defaults, Reader, Reading, shortened},
+    sheet::{New, News},
+    turns::Part,
+};
+
+/// How far a meter's clock may be ahead. What is further in the future has a wrong time, or time zone.
+const LARGEST_LEAD: i64 = HOUR;
+const MOST_REASONS: usize = 1000;
+/// An owner's readings are stored so many days at a time.
+const DAYS_PER_PART: i64 = 32;
+
+#[derive(Default, Serialize)]
+pub struct Receipt {
+    accepted: usize,
+    rejected: usize,
+    reasons: Vec<Reason>,
+}
+
+#[derive(Serialize)]
+struct Reason {
+    at: u64,
+    reason: String,
+}
+
+impl Receipt {
+    fn reject(&mut self, at: u64, reason: String) {
+        self.accepted -= 1;
+        self.rejected += 1;
+        if self.reasons.len() < MOST_REASONS {
+            self.reasons.push(Reason { at, reason });
+        }
+    }
+}
+
+/// The readings of one request, sorted by owner.
+struct Batch {
+    caller: Caller,
+    directory: Directory,
+    /// The days that take readings, and the last moment.
+    open: RangeInclusive<Day>,
+    latest_end: i64,
+    owners: HashMap<String, (Arc<Identity>, BTreeMap<i64, News>)>,
+    names_strangers: bool,
+    has_main_meter: bool,
+}
+
+impl Batch {
+    fn speaks_for_others(&self) -> bool {
+        matches!(self.caller.role, Role::Operator | Role::Agent)
+    }
+
+    fn add(&mut self, place: u64, Reading { owner, channel, entry }: Reading) -> Result<(), String> {
+        if entry.end > self.latest_end {
+            return Err(format!("{} is in the future", time(entry.end).to_rfc3339()));
+        }
+        if entry.day() < *self.open.start() {
+            return Err(format!("readings are kept only from {}", self.open.start().slots().start));
+        }
+        let owner = owner.as_deref().unwrap_or(&self.caller.name);
+        if owner != self.caller.name && !self.speaks_for_others() {
+            return Err(format!("{} may send only its own readings", self.caller.name));
+        }
+        let (_, parts) = match self.owners.get_mut(owner) {
+            Some(known) => known,
+            None => {
+                let identity = self.directory.by_name(owner);
+                self.names_strangers |= identity.is_none();
+                let identity = identity.filter(|identity| !identity.role.is_service());
+                let identity = identity.ok_or_else(|| shortened(format!("the owner {owner:?} is not enrolled")))?;
+                self.owners.entry(owner.into()).or_insert((identity, BTreeMap::new()))
+            }
+        };
+        self.has_main_meter |= channel.device == MAIN_METER;
+        parts.entry(entry.day().0 / DAYS_PER_PART).or_default().entry(channel).or_default().push(New { entry, place });
+        Ok(())
+    }
+
+    /// In the order of the periods, and of the rows within each.
+    fn into_parts(self) -> Vec<Part> {
+        let mut parts = Vec::with_capacity(self.owners.len());
+        for (owner, periods) in self.owners.into_values() {
+            parts.extend(periods.into_iter().map(|(period, news)| Part::new(period, owner.clone(), news)));
+        }
+        parts.sort_unstable_by(|a, b| (a.period, &a.owner.name).cmp(&(b.period, &b.owner.name)));
+        parts
+    }
+}
+
+pub async fn take(
+    State(meters): State<Meters>,
+    caller: Caller,
+    Query(defaults): Query<Defaults>,
+    body: Bytes,
+) -> Result<Json<Receipt>> {
+    let (settings, directory) = (meters.settings(), meters.context.directory.clone());
+    let latest_end = meters.context.now().timestamp_millis() + LARGEST_LEAD;
+    let open = meters.first_open().await?..=Day::at(latest_end);
+    let mut batch = Batch {
+        caller,
+        directory,
+        open: open.clone(),
+        latest_end,
+        owners: HashMap::new(),
+        names_strangers: false,
+        has_main_meter: false,
+    };
+    if let Some(owner) = defaults.owner.as_ref().filter(|owner| **owner != batch.caller.name)
+        && !batch.speaks_for_others()
+    {
+        return Err(Problem::not_found("owner", owner));
+    }
+    let (mut receipt, has_main_meter, parts) = compute(move || {
+        let reader =
+            Reader { defaults: &defaults, meters: &settings.meters, speaks_for_others: batch.speaks_for_others() };
+        let mut receipt = Receipt::default();
+        let take = |place, reading: Result<Reading, String>| {
+            receipt.accepted += 1;
+            if let Err(reason) = reading.and_then(|reading| batch.add(place, reading)) {
+                receipt.reject(place, reason);
+            }
+        };
+        reader.read(&body, take).map_err(Problem::invalid)?;
+        if batch.names_strangers && batch.directory.is_behind() {
+            return Err(Problem::unavailable("the core cannot be asked whether an owner is enrolled"));
+        }
+        Ok((receipt, batch.has_main_meter, batch.into_parts()))
+    })
+    .await?;
+    for (place, reason) in meters.store(parts, *open.end()).await? {
+        receipt.reject(place, reason);
+    }
+    receipt.reasons.sort_by_key(|reason| reason.at);
+    meters.check_alerts_soon();
+    if has_main_meter {
+        meters.forecast_soon();
+    }
+    Ok(Json(receipt))
+}

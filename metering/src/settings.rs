@@ -1,0 +1,92 @@
+//! What the operator has chosen.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{Json, extract::State};
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use vme_migrations::{Database, Read};
+use vme_service::{Caller, Deed, JsonBody, Problem, Result};
+
+use crate::{
+    Meters,
+    alerts::Rule,
+    formats::{Placement, check_device},
+};
+
+const KIND: &str = "metering";
+/// The forecast looks back three weeks, and a month must be whole to be billed.
+const RETENTION_DAYS: std::ops::RangeInclusive<u16> = 35..=3660;
+const MOST_RULES: usize = 100;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub retention_days: u16,
+    /// Whose clock the homes live by.
+    pub timezone: Tz,
+    /// By name.
+    pub alerts: BTreeMap<String, Rule>,
+    /// By the id of the meter or its usage point.
+    pub meters: BTreeMap<String, Placement>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { retention_days: 400, timezone: Tz::UTC, alerts: BTreeMap::new(), meters: BTreeMap::new() }
+    }
+}
+
+impl Settings {
+    pub async fn load(database: &Database) -> Result<Self> {
+        Ok(database.document(KIND, "settings").await?.unwrap_or_default())
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if !RETENTION_DAYS.contains(&self.retention_days) {
+            return Err(format!("retentionDays must be from {} to {}", RETENTION_DAYS.start(), RETENTION_DAYS.end()));
+        }
+        if self.alerts.len() > MOST_RULES {
+            return Err(format!("there may be {MOST_RULES} alert rules"));
+        }
+        for (name, rule) in &self.alerts {
+            rule.check(name).map_err(|fault| format!("the alert rule {name:?}: {fault}"))?;
+        }
+        let check = |(id, meter): (&String, &Placement)| {
+            check_device(&meter.device).map_err(|fault| format!("the meter {id:?}: {fault}"))
+        };
+        self.meters.iter().try_for_each(check)
+    }
+}
+
+impl Meters {
+    pub(crate) fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
+    }
+}
+
+pub async fn show(State(meters): State<Meters>) -> Json<Arc<Settings>> {
+    Json(meters.settings())
+}
+
+/// Replaces them all. What is left out goes back to its default.
+pub async fn set(
+    State(meters): State<Meters>,
+    caller: Caller,
+    JsonBody(settings): JsonBody<Arc<Settings>>,
+) -> Result<Json<Arc<Settings>>> {
+    settings.check().map_err(Problem::invalid)?;
+    // Memory then ends with the same settings as the disk, and no check goes by rules that are gone.
+    let _no_check_meanwhile = meters.alerts.checking.lock().await;
+    let mut transaction = meters.database.write().await?;
+    transaction.put_document(KIND, "settings", &settings).await?;
+    let mut detail = json!(settings);
+    detail["meters"] =
+        json!({"count": settings.meters.len(), "sha256": vme_service::sha256(detail["meters"].to_string())});
+    meters.outbox.commit(transaction, vec![Deed::new(&caller.name, "metering.set", detail).into()]).await?;
+    *meters.settings.write() = settings.clone();
+    meters.check_alerts_by(meters.context.now());
+    meters.forecast_soon();
+    Ok(Json(settings))
+}

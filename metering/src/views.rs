@@ -1,0 +1,203 @@
+//! The routes that show readings.
+
+use std::ops::Range;
+
+use axum::{
+    Json,
+    extract::{Query, State},
+    response::Response,
+};
+use flexoffer::{Grid, Slot, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use vme_service::{Paging, Problem, Result, Scope, compute};
+
+use crate::{
+    Day, HomeDay, Metered, Meters, Quality,
+    day::time,
+    export::{Format, Slots},
+    sheet::{Channel, Entry, UNITS_PER_KWH},
+    sums::Sum,
+};
+
+const LONGEST_PERIOD_DAYS: i64 = 62;
+
+pub struct Period {
+    from: Option<Time>,
+    to: Option<Time>,
+}
+
+impl Period {
+    /// One end alone stands for the day that begins or ends there.
+    pub fn slots(&self, default: Range<Slot>) -> Result<Range<Slot>> {
+        let day = Day::SLOTS as i64;
+        let slots = match (self.from.map(Slot::containing), self.to.map(Slot::at_or_after)) {
+            (Some(from), to) => from..to.unwrap_or(from + day),
+            (None, Some(to)) => to + -day..to,
+            (None, None) => default,
+        };
+        let fits = (1..=LONGEST_PERIOD_DAYS * day).contains(&(slots.end - slots.start));
+        fits.then_some(slots)
+            .ok_or_else(|| Problem::invalid(format!("to must be after from, by at most {LONGEST_PERIOD_DAYS} days")))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Area {
+    #[serde(default)]
+    pub location: String,
+    from: Option<Time>,
+    to: Option<Time>,
+    #[serde(default)]
+    format: Format,
+}
+
+impl Area {
+    pub fn period(&self) -> Period {
+        Period { from: self.from, to: self.to }
+    }
+
+    pub fn index(&self, grid: &Grid) -> Result<usize> {
+        grid.index_of(&self.location).ok_or_else(|| Problem::not_found("location", &self.location))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Choice {
+    device: Option<String>,
+    from: Option<Time>,
+    to: Option<Time>,
+    #[serde(default)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Mark {
+    Known(Quality),
+    Missing(&'static str),
+}
+
+/// The energy to the milliwatt-hour, without the noise of a sum, and its quality.
+fn shown(slot: Option<Metered>) -> (Option<f64>, Mark) {
+    let energy = slot.map(|slot| rounded(slot.energy.0));
+    (energy, slot.map_or(Mark::Missing("missing"), |slot| Mark::Known(slot.quality)))
+}
+
+fn rounded(kwh: f64) -> f64 {
+    (kwh * UNITS_PER_KWH).round() / UNITS_PER_KWH + 0.0
+}
+
+impl Meters {
+    fn last_day(&self) -> Range<Slot> {
+        let end = Slot::at_or_after(self.context.now());
+        end + -(Day::SLOTS as i64)..end
+    }
+}
+
+#[derive(Serialize)]
+struct HomeSlot {
+    start: Slot,
+    end: Slot,
+    energy: Option<f64>,
+    quality: Mark,
+    /// Of a device.
+    scheduled: Option<f64>,
+    /// Of a whole home.
+    base: Option<f64>,
+}
+
+/// One device, or else the whole home.
+pub async fn history(State(meters): State<Meters>, scope: Scope, Query(choice): Query<Choice>) -> Result<Response> {
+    let slots = Period { from: choice.from, to: choice.to }.slots(meters.last_day())?;
+    let (owner, mut rows) = ([scope.owner], Vec::new());
+    for day in Day::covering(&slots) {
+        let (stored, schedules) =
+            (meters.kept_sheets(day, Some(&owner)).await?.pop(), meters.schedules(day, Some(&owner)).await?);
+        let (name, device, slots) = (owner[0].clone(), choice.device.clone(), slots.clone());
+        let of_day = compute(move || {
+            let (home, scheduled) =
+                (stored.map(|stored| HomeDay::read(&stored, day)).transpose()?, schedules.of(&name)?);
+            let base = home.as_ref().filter(|_| device.is_none()).map(|home| home.base(&scheduled));
+            let planned = device.as_ref().and_then(|device| crate::history::find(&scheduled, device));
+            let row = |(place, start): (usize, Slot)| {
+                let (energy, quality) = shown(home.as_ref().and_then(|home| match &device {
+                    Some(device) => home.device(device)?[place],
+                    None => home.total(place),
+                }));
+                let scheduled = planned.and_then(|planned| planned[place]).map(|slot| slot.energy.0);
+                let base = base.and_then(|base| base[place]).map(|energy| rounded(energy.0));
+                HomeSlot { start, end: start + 1, energy, quality, scheduled, base }
+            };
+            Ok(Vec::from_iter(day.places(&slots).map(row)))
+        });
+        rows.extend(of_day.await?);
+    }
+    let [owner] = owner;
+    let names = vec![("owner", Some(owner)), ("device", choice.device)];
+    Slots { names, columns: &["start", "end", "energy", "quality", "scheduled", "base"], rows }.write(choice.format)
+}
+
+#[derive(Serialize)]
+struct AreaSlot {
+    start: Slot,
+    end: Slot,
+    energy: Option<f64>,
+    quality: Mark,
+    homes: usize,
+}
+
+/// The sum of the homes at and below a location.
+pub async fn load(State(meters): State<Meters>, Query(area): Query<Area>) -> Result<Response> {
+    let (grid, slots) = (std::sync::Arc::new(meters.grid().await?), area.period().slots(meters.last_day())?);
+    area.index(&grid)?;
+    let enrolled = meters.homes_within(&grid, &area.location);
+    let mut rows = Vec::new();
+    for day in Day::covering(&slots) {
+        let (sheets, grid, location) = (meters.kept_sheets(day, None).await?, grid.clone(), area.location.clone());
+        let sums = compute(move || {
+            let mut sums = vec![Sum::default(); Day::SLOTS];
+            for stored in sheets.iter().filter(|stored| grid.is_within(&stored.location, &location)) {
+                let home = HomeDay::read(stored, day)?;
+                sums.iter_mut().enumerate().for_each(|(place, sum)| sum.add(home.total(place)));
+            }
+            Ok(sums)
+        })
+        .await?;
+        rows.extend(day.places(&slots).map(|(place, start)| {
+            let (energy, quality) = shown(sums[place].of(enrolled));
+            AreaSlot { start, end: start + 1, energy, quality, homes: sums[place].reported }
+        }));
+    }
+    let names = vec![("location", Some(area.location))];
+    Slots { names, columns: &["start", "end", "energy", "quality", "homes"], rows }.write(area.format)
+}
+
+/// The newest reading of each series, in the form in which it can be sent.
+pub async fn latest(State(meters): State<Meters>, scope: Scope, paging: Paging) -> Result<Json<Value>> {
+    let latest = meters.latest().await?;
+    let owners: Box<dyn Iterator<Item = _>> = match scope.everybody {
+        true => Box::new(latest.iter()),
+        false => Box::new(latest.get_key_value(&scope.owner).into_iter()),
+    };
+    let all = owners.flat_map(|(owner, channels)| channels.iter().map(move |channel| (owner, channel)));
+    let page = (1..).zip(all).skip(paging.after.max(0) as usize).take(paging.fetch() as usize);
+    let mut page = Vec::from_iter(page);
+    let next = paging.cut(&mut page, |(number, _)| *number);
+    let readings = page.into_iter().map(|(_, (owner, (channel, entry, _)))| written(owner, channel, entry));
+    Ok(Json(crate::page("readings", readings.collect(), next)))
+}
+
+fn written(owner: &str, channel: &Channel, entry: &Entry) -> Value {
+    let kwh = entry.value as f64 / UNITS_PER_KWH;
+    let mut reading = match channel.is_counter {
+        true => json!({"time": time(entry.start), "counter": kwh}),
+        false => json!({"start": time(entry.start), "end": time(entry.end), "energy": kwh}),
+    };
+    reading["owner"] = owner.into();
+    reading["device"] = channel.device.as_str().into();
+    reading["direction"] = json!(channel.direction);
+    reading["estimated"] = entry.estimated.into();
+    reading
+}
