@@ -147,7 +147,7 @@ async fn a_file_that_is_refused_leaves_the_market_as_it_was() {
     operator.assert_refused("PUT", "/market/prices", prices("DKK"), 409, "DKK").await;
     operator.assert_refused("PUT", "/market/prices", "start,price\n2030-03-05T09:00:00Z,dear\n", 400, "line 2").await;
     operator.assert_refused("PUT", "/market/grid", "location,import_limit_kw\nstreet,much\n", 400, "much").await;
-    operator.assert_refused("PUT", "/market/grid", "location,import_fee\nstreet,20\n", 400, "import_fee").await;
+    operator.assert_refused("PUT", "/market/grid", "location,import_fee\nstreet,-20\n", 400, "import_fee").await;
     operator.assert_refused("PUT", "/market/grid", "location,import_limit_kw\n", 400, "no rows").await;
     assert_eq!(operator.get("/market/prices").await, prices("EUR"));
     assert_eq!(operator.get("/market/grid").await, grid);
