@@ -6,11 +6,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use axum::{extract::State, http::StatusCode};
+use chrono::TimeDelta;
 use flexoffer::Time;
 use futures::{StreamExt, TryStreamExt, stream};
 use vme_migrations::{Read, Row};
 use vme_service::{
-    Api, Problem, Result, Role,
+    Api, Identity, Problem, Result, Role,
     events::{Event, OFFERS_MOVED},
     messages::Move,
 };
@@ -20,6 +21,8 @@ use crate::Agent;
 
 const BATCH: i64 = 10_000;
 const QUESTIONS_AT_ONCE: usize = 32;
+/// A home's own agent hears no events, so it asks this often whether its aggregator is still there.
+const BETWEEN_QUESTIONS: TimeDelta = TimeDelta::minutes(5);
 
 impl Agent {
     pub(crate) fn report_soon(&self) {
@@ -27,7 +30,11 @@ impl Agent {
     }
 
     pub(crate) fn review_aggregators(&self) {
-        self.context.run_by(self.context.now(), "looking for aggregators that are gone", self.clone(), leave_the_gone);
+        self.review_aggregators_by(self.context.now());
+    }
+
+    fn review_aggregators_by(&self, time: Time) {
+        self.context.run_by(time, "looking for aggregators that are gone", self.clone(), leave_the_gone);
     }
 
     async fn aggregator_for(&self, owner: String) -> Result<(String, Jid)> {
@@ -36,10 +43,31 @@ impl Agent {
             providers => providers.unwrap_or_default().into_iter().next(),
         };
         // An owner that may use the agent but no aggregator, or that has been revoked, goes where the agent would.
-        match best {
-            Some(aggregator) => Ok((owner, aggregator)),
-            None => Ok((owner, self.context.provider(Api::HOSTED_OFFERS).await?)),
+        let aggregator = match best {
+            Some(aggregator) => aggregator,
+            None => self.context.provider(Api::HOSTED_OFFERS).await?,
+        };
+        self.trust(&aggregator);
+        Ok((owner, aggregator))
+    }
+
+    /// A home's own agent has no directory from the core. It knows its home, and the aggregators that it has chosen.
+    fn trust(&self, aggregator: &Jid) {
+        let (directory, jid) = (&self.context.directory, aggregator.to_bare());
+        if self.context.is_home() {
+            if directory.by_jid(&jid).is_none() {
+                directory.set(jid.as_str(), Some(Identity::new(jid.as_str(), Role::Aggregator, jid.clone()).into()));
+            }
+            self.review_aggregators_by(self.context.now() + BETWEEN_QUESTIONS);
         }
+    }
+
+    async fn aggregators_in_use(&self) -> Result<Vec<Jid>> {
+        let sql = "SELECT peer FROM offers WHERE due IS NOT NULL AND peer IS NOT NULL
+                   UNION SELECT peer FROM offers WHERE unsent > 0 AND peer IS NOT NULL";
+        let used = self.peers(sql).await?;
+        used.iter().for_each(|aggregator| self.trust(aggregator));
+        Ok(used)
     }
 
     async fn peers(&self, sql: &'static str) -> Result<Vec<Jid>> {
@@ -91,9 +119,10 @@ pub async fn hear_of_providers(State(agent): State<Agent>) -> Result<StatusCode>
 
 /// An offer keeps its last schedule until the new aggregator sends one. With no other to go to, it stays.
 async fn leave_the_gone(agent: Agent) -> Result<Option<Time>> {
-    let sql = "SELECT peer FROM offers WHERE due IS NOT NULL AND peer IS NOT NULL
-               UNION SELECT peer FROM offers WHERE unsent > 0 AND peer IS NOT NULL";
-    let used = agent.peers(sql).await?;
+    let used = agent.aggregators_in_use().await?;
+    if used.is_empty() {
+        return Ok(None);
+    }
     let connected = agent.context.providers(&agent.context.name, Api::HOSTED_OFFERS).await?;
     for gone in used.iter().filter(|peer| !connected.is_empty() && !connected.contains(peer)) {
         let mut transaction = agent.database.write().await?;
@@ -107,7 +136,7 @@ async fn leave_the_gone(agent: Agent) -> Result<Option<Time>> {
         let offers = transaction.execute(sql, vec![gone.as_str().into()]).await?;
         let from = gone.as_str().split('.').next().unwrap_or_default().into();
         let event = Event::new(OFFERS_MOVED, &Move { from, offers })?.for_roles(&[Role::Market]);
-        agent.outbox.commit(transaction, vec![event.into()]).await?;
+        agent.commit_with(transaction, vec![event]).await?;
         agent.report_soon();
     }
     Ok(None)

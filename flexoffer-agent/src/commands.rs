@@ -1,47 +1,36 @@
-//! Telling devices what to draw.
+//! Telling devices' controllers what to do.
 
 use axum::http::Method;
 use flexoffer::Time;
-use serde_json::json;
-use vme_migrations::Read;
-use vme_offer_book::{self as book, Entry};
-use vme_service::{
-    Problem, Result,
-    events::{DEVICE_OFFLINE, DEVICE_ONLINE, Event},
-};
+use serde::Deserialize;
+use vme_migrations::{Read, Row};
+use vme_service::{Problem, Result};
 use xep0332::Jid;
 
-use crate::{Agent, Device, Setpoint, devices};
+use crate::{
+    Agent, Device,
+    care::{Begun, Instruction, Memory},
+};
 
-/// The devices whose last command did not reach them.
-const OFFLINE: &str = "offline";
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(default)]
+    begun: Vec<Begun>,
+}
 
 impl Agent {
     /// Each device has a job of its own, so that one that is away delays no other.
-    pub(crate) fn command_devices(&self, entries: &[Entry]) {
-        for entry in entries.iter().filter(|entry| entry.power.is_some()) {
-            let Some(device) = entry.device.clone() else { continue };
-            let name = format!("commanding {device:?} of {}", entry.owner);
-            self.context.run_by(self.context.now(), name, (self.clone(), entry.owner.clone(), device), command);
-        }
+    pub(crate) fn command(&self, owner: &str, device: &str) {
+        let (name, state) = (format!("commanding {device:?} of {owner}"), (self.clone(), owner.into(), device.into()));
+        self.context.run_by(self.context.now(), name, state, command);
     }
 
-    /// Publishes it once when a device stops answering, and once when it answers again.
-    async fn note_reached(&self, owner: &str, device: &str, reached: bool) -> Result<()> {
-        let name = format!("{owner} {device}");
-        if self.database.document::<()>(OFFLINE, &name).await?.is_none() == reached {
-            return Ok(());
-        }
+    /// After a start. The clock may have jumped, and a controller may have lost power with us.
+    pub(crate) async fn look_at_busy_devices(&self) -> Result<()> {
+        let sql = "UPDATE devices SET due = 0, unsent = unsent + 1 WHERE due IS NOT NULL OR unsent > 0";
         let mut transaction = self.database.write().await?;
-        match reached {
-            true => transaction.delete_document(OFFLINE, &name).await?,
-            false => transaction.put_document(OFFLINE, &name, &()).await?,
-        }
-        let event = Event::new(
-            if reached { DEVICE_ONLINE } else { DEVICE_OFFLINE },
-            &json!({"owner": owner, "device": device}),
-        )?;
-        self.outbox.commit(transaction, vec![event.of(owner).with("device", device).into()]).await
+        transaction.execute(sql, vec![]).await?;
+        self.commit(transaction, &[]).await
     }
 
     pub(crate) fn controller_address(&self, owner: &str, device: &Device) -> Result<Option<Jid>> {
@@ -53,29 +42,43 @@ impl Agent {
     }
 }
 
-pub async fn live_offers(source: impl Read, owner: &str, device: &str) -> Result<Vec<Entry>> {
-    book::select(source, "owner = $1 AND device = $2 AND due IS NOT NULL", vec![owner.into(), device.into()]).await
-}
-
-/// What a device with these live offers is to draw.
-pub fn current_setpoint<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Setpoint {
-    let setpoint = |entry: &Entry| Some(Setpoint { power_kw: entry.power?, until: entry.due });
-    entries.into_iter().find_map(setpoint).unwrap_or_default()
-}
-
 /// Sends what holds now rather than what held when the job was asked for, so a retry is never stale.
 async fn command((agent, owner, id): (Agent, String, String)) -> Result<Option<Time>> {
-    let is_enrolled = agent.context.directory.by_name(&owner).is_some();
-    let Some(device) = devices::stored(&agent.database, &owner, &id).await?.filter(|_| is_enrolled) else {
+    let Agent { context, database, .. } = &agent;
+    let sql = "SELECT body, memory, unsent FROM devices WHERE id = $1 AND owner = $2 AND unsent > 0";
+    let Some(row) = database.rows(sql, vec![id.as_str().into(), owner.as_str().into()]).await?.pop() else {
         return Ok(None);
     };
-    let Some(controller) = agent.controller_address(&owner, &device)? else { return Ok(None) };
-    let setpoint = current_setpoint(&live_offers(&agent.database, &owner, &id).await?);
+    let (device, memory): (Device, Memory) =
+        (serde_json::from_str(row.try_get(0)?)?, serde_json::from_str(row.try_get(1)?)?);
+    let controller = match agent.controller_address(&owner, &device) {
+        Ok(Some(controller)) => controller,
+        Err(problem) if context.directory.version() == 0 || context.directory.is_behind() => return Err(problem),
+        _ => return Ok(None),
+    };
     // The runner is about to replace this one, and will ask for the new one to be sent.
-    if setpoint.until.is_some_and(|until| until <= agent.context.now()) {
+    if memory.setpoint.until.is_some_and(|until| until <= context.now()) {
         return Ok(None);
     }
-    let sent = agent.context.send(Method::PUT, &controller, "/power", &setpoint).await;
-    agent.note_reached(&owner, &id, !sent.as_ref().is_err_and(Problem::is_absence)).await?;
-    sent.map(|()| None)
+    let instruction = memory.instruction(&device);
+    let answer = match instruction {
+        Instruction::Power(_) => {
+            context.send(Method::PUT, &controller, "/power", &instruction).await.map(|()| Vec::new())
+        }
+        Instruction::Schedule { .. } => {
+            context.call(Method::PUT, &controller, "/schedule", &instruction).await.map(|answer: Answer| answer.begun)
+        }
+    };
+    if answer.is_ok() || !memory.is_unreached {
+        let mut transaction = database.write().await?;
+        let mut cares = agent.cares(&mut transaction, [(&*owner, &*id)].into()).await?;
+        for care in &mut cares {
+            match &answer {
+                Ok(begun) => care.hear_controller(&instruction, row.try_get(2)?, begun),
+                Err(_) => care.lose_controller(),
+            }
+        }
+        agent.commit_cares(transaction, cares).await?;
+    }
+    answer.map(|_| None)
 }

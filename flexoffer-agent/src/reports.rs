@@ -14,8 +14,8 @@ use xep0332::Jid;
 use crate::{Agent, controller};
 
 const BATCH: i64 = 2000;
-/// Leaves room below the largest body that the aggregator takes.
-const BATCH_BYTES: usize = 32 << 20;
+/// Leaves room below the largest body that the aggregator takes from a home.
+const BATCH_BYTES: usize = 4 << 20;
 
 impl Agent {
     /// Each aggregator has a job of its own, so that one that is away delays no other.
@@ -87,7 +87,7 @@ async fn report(agent: &Agent, aggregator: &Jid) -> Result<Option<Time>> {
     book::save(&mut transaction, &answered).await?;
     book::mark_sent(&mut transaction, &entries).await?;
     // This also has the job run again, for the next batch.
-    agent.commit(transaction, &[]).await?;
+    agent.commit(transaction, &answered).await?;
     Ok(None)
 }
 

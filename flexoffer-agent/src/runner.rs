@@ -1,11 +1,16 @@
-//! The job that moves offers on when they fall due.
+//! The job that moves offers and devices on when they fall due.
 
 use flexoffer::Time;
-use vme_migrations::Read;
+use vme_migrations::{Read, Row};
 use vme_offer_book as book;
 use vme_service::Result;
 
-use crate::{Agent, controller};
+use crate::{
+    Agent,
+    controller::{self, Reach},
+    drive::Drive,
+    records::devices_of,
+};
 
 /// Bounds how long other writers wait.
 const BATCH: i64 = 1000;
@@ -18,17 +23,27 @@ impl Agent {
 
 async fn run_due(agent: Agent) -> Result<Option<Time>> {
     let now = agent.context.now();
-    let next = agent.database.integer("SELECT MIN(due) FROM offers WHERE due IS NOT NULL", vec![]).await?;
-    let next = next.and_then(Time::from_timestamp_millis);
+    let sql = "SELECT MIN(due) FROM (SELECT MIN(due) AS due FROM offers WHERE due IS NOT NULL
+                                     UNION ALL SELECT MIN(due) FROM devices WHERE due IS NOT NULL) AS each_kind";
+    let next = agent.database.integer(sql, vec![]).await?.and_then(Time::from_timestamp_millis);
     if next.is_none_or(|next| next > now) {
         return Ok(next);
     }
     let mut transaction = agent.database.write().await?;
     let values = vec![now.timestamp_millis().into(), BATCH.into()];
-    let mut entries = book::select(&mut transaction, "due <= $1 ORDER BY due LIMIT $2", values).await?;
-    entries.iter_mut().for_each(|entry| controller::advance(entry, now));
-    book::save(&mut transaction, &entries).await?;
+    let due = book::select(&mut transaction, "due <= $1 ORDER BY due LIMIT $2", values.clone()).await?;
+    let (of_devices, mut others): (Vec<_>, Vec<_>) = due.into_iter().partition(|entry| entry.device.is_some());
+    others.iter_mut().for_each(|entry| controller::advance(entry, &Drive::default(), Reach::Commanded, now));
+    book::save(&mut transaction, &others).await?;
+
+    let devices =
+        transaction.rows("SELECT owner, id FROM devices WHERE due <= $1 ORDER BY due LIMIT $2", values).await?;
+    let mut keys = devices_of(&of_devices);
+    for row in &devices {
+        keys.insert((row.try_get(0)?, row.try_get(1)?));
+    }
+    let cares = agent.cares(&mut transaction, keys).await?;
     // This also has the job run again, which finds the next due time.
-    agent.commit(transaction, &entries).await?;
+    agent.commit_cares(transaction, cares).await?;
     Ok(None)
 }

@@ -64,13 +64,22 @@ pub async fn find_many(
     transaction: &mut Transaction,
     keys: Vec<(&str, &str)>,
 ) -> Result<HashMap<(String, String), Entry>> {
+    let entries = join(transaction, "id", "", keys).await?;
+    Ok(entries.into_iter().map(|entry| ((entry.owner.clone(), entry.id.clone()), entry)).collect())
+}
+
+/// The live entries for pairs of owner and device.
+pub async fn of_devices(transaction: &mut Transaction, keys: Vec<(&str, &str)>) -> Result<Vec<Entry>> {
+    join(transaction, "device", "WHERE device IS NOT NULL AND due IS NOT NULL", keys).await
+}
+
+async fn join(transaction: &mut Transaction, key: &str, filter: &str, keys: Vec<(&str, &str)>) -> Result<Vec<Entry>> {
     let sql = format!(
-        "WITH wanted (owner, id) AS ({{rows}})
-         SELECT {COLUMNS} FROM wanted JOIN offers USING (owner, id) JOIN terms USING (number)"
+        "WITH wanted (owner, {key}) AS ({{rows}})
+         SELECT {COLUMNS} FROM wanted JOIN offers USING (owner, {key}) JOIN terms USING (number) {filter}"
     );
-    let keys = keys.into_iter().map(|(owner, id)| [owner.into(), id.into()]).collect();
-    let entries = transaction.for_rows(&sql, keys).await?.into_iter().map(entry);
-    entries.map(|entry| entry.map(|entry| ((entry.owner.clone(), entry.id.clone()), entry))).collect()
+    let keys = keys.into_iter().map(|(owner, key)| [owner.into(), key.into()]).collect();
+    transaction.for_rows(&sql, keys).await?.into_iter().map(entry).collect()
 }
 
 pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>) -> Result<()> {

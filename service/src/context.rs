@@ -3,13 +3,13 @@
 use std::{fmt::Display, sync::Arc};
 
 use axum::{
-    body::Bytes,
-    http::{Method, StatusCode},
+    body::{Body, Bytes},
+    http::{Method, Request, StatusCode, header},
 };
 use flexoffer::Time;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use xep0332::{BareJid, Client, Jid};
+use xep0332::{BareJid, Bulk, Client, Jid};
 
 use crate::{Api, Directory, Gate, Jobs, Problem, Result, read_json};
 
@@ -29,6 +29,11 @@ pub struct Context {
 impl Context {
     pub fn now(&self) -> Time {
         self.jobs.now()
+    }
+
+    /// Whether this is a home's own agent, which is an XMPP client and no service of the market.
+    pub fn is_home(&self) -> bool {
+        self.directory.by_name(&self.name).is_some_and(|own| !own.role.is_service())
     }
 
     /// Has this service's job `name` run by `time`. See [`Jobs::run_by`].
@@ -59,7 +64,7 @@ impl Context {
     }
 
     pub async fn get<T: DeserializeOwned + Send + 'static>(&self, to: &Jid, resource: &str) -> Result<T> {
-        self.answer(to, self.exchange(Method::GET, to, resource, Vec::new()).await?).await
+        self.answer(to, self.exchange(to, request(Method::GET, resource, Vec::new())?).await?).await
     }
 
     pub async fn call<T: DeserializeOwned + Send + 'static>(
@@ -69,12 +74,25 @@ impl Context {
         resource: &str,
         body: &(impl Serialize + Sync),
     ) -> Result<T> {
-        self.answer(to, self.exchange(method, to, resource, serde_json::to_vec(body)?).await?).await
+        self.answer(to, self.exchange(to, request(method, resource, serde_json::to_vec(body)?)?).await?).await
     }
 
     /// A call of which only the success matters.
     pub async fn send(&self, method: Method, to: &Jid, resource: &str, body: &(impl Serialize + Sync)) -> Result<()> {
-        self.exchange(method, to, resource, serde_json::to_vec(body)?).await.map(drop)
+        self.exchange(to, request(method, resource, serde_json::to_vec(body)?)?).await.map(drop)
+    }
+
+    /// The same, for much data that must not hold up other calls.
+    pub async fn send_in_bulk(
+        &self,
+        method: Method,
+        to: &Jid,
+        resource: &str,
+        body: &(impl Serialize + Sync),
+    ) -> Result<()> {
+        let mut request = request(method, resource, serde_json::to_vec(body)?)?;
+        request.extensions_mut().insert(Bulk);
+        self.exchange(to, request).await.map(drop)
     }
 
     async fn answer<T: DeserializeOwned + Send + 'static>(&self, from: &Jid, body: Bytes) -> Result<T> {
@@ -86,6 +104,11 @@ impl Context {
     pub fn core(&self, name: &str) -> Result<Jid> {
         BareJid::new(&format!("{name}.{}", self.domain)).map(Jid::from).map_err(Problem::internal)
     }
+}
+
+fn request(method: Method, resource: &str, body: Vec<u8>) -> Result<Request<Body>> {
+    let request = Request::builder().method(method).uri(resource).header(header::CONTENT_TYPE, "application/json");
+    request.body(Body::from(body)).map_err(Problem::invalid)
 }
 
 /// An id as it must stand in a path.

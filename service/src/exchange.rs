@@ -7,7 +7,7 @@ use std::{collections::HashSet, time::Duration};
 
 use axum::{
     body::{Body, Bytes},
-    http::{Method, Request, Response, StatusCode, header},
+    http::{Request, Response, StatusCode},
 };
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
@@ -24,13 +24,11 @@ const BETWEEN_INQUIRIES: Duration = Duration::from_secs(1);
 const DENIALS: u32 = 2;
 
 impl Context {
-    pub(crate) async fn exchange(&self, method: Method, to: &Jid, resource: &str, body: Vec<u8>) -> Result<Bytes> {
+    pub(crate) async fn exchange(&self, to: &Jid, mut request: Request<Body>) -> Result<Bytes> {
         // A process that is starting asks the core before it knows anybody.
         let unknown = if to.node().is_none() { Role::Core } else { Role::System };
         let role = self.directory.by_jid(&to.to_bare()).map_or(unknown, |identity| identity.role);
-        let request = Request::builder().method(method).uri(resource).header(header::CONTENT_TYPE, "application/json");
-        let mut request = request.body(Body::from(body)).map_err(Problem::invalid)?;
-        let response = if role.is_service() {
+        let response = if role.is_service() && !self.is_home() {
             let id: u64 = rand::random();
             request.headers_mut().insert(CALL_ID, id.into());
             let link = self.link.clone().with_timeout(SERVICE_TIMEOUT);

@@ -6,7 +6,8 @@ use axum::{
     Json, Router,
     extract::{Path, Request},
     handler::Handler,
-    middleware::{from_fn_with_state, map_response_with_state},
+    http::{Method, StatusCode, header},
+    middleware::{from_fn_with_state, map_request, map_response_with_state},
     routing::{MethodRouter, delete, get, post, put},
 };
 use serde::Serialize;
@@ -72,6 +73,16 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
 
     methods!(get = "GET", post = "POST", put = "PUT", delete = "DELETE");
 
+    /// An action that the Arrowhead pilot's clients ask for with `GET`. Such a request is treated as a `POST`.
+    pub fn post_or_get<T: 'static>(self, api: Api, path: &'static str, handler: impl Handler<T, S>) -> Self {
+        let mut routes = self.post(api, path, handler.clone());
+        // axum would give a HEAD to the handler for GET, and a link checker must not start a washer.
+        let by_get = routes.guarded(api, get(handler).head(async || StatusCode::METHOD_NOT_ALLOWED));
+        routes.router = routes.router.route(path, by_get.route_layer(map_request(as_post)));
+        routes.routes.push(Route { method: "GET", path, service: api });
+        routes
+    }
+
     /// Has the Event Handler send each event of this type to `handler`, at least once.
     pub fn on_event<T: 'static>(mut self, event_type: &str, path: &'static str, handler: impl Handler<T, S>) -> Self {
         self.subscriptions.push(Place { name: event_type.into(), path: path.into() });
@@ -79,13 +90,17 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
     }
 
     fn add(mut self, route: Route, handler: MethodRouter<S>) -> Self {
-        let (provider, api) = (self.context.name.clone(), route.service);
-        let guard =
-            Guard { gate: self.context.gate.clone(), metrics: RouteMetrics::new(&provider, api), provider, api };
-        let guard = from_fn_with_state(Arc::new(guard), gate::guard);
-        self.router = self.router.route(route.path, handler.route_layer(guard));
+        let handler = self.guarded(route.service, handler);
+        self.router = self.router.route(route.path, handler);
         self.routes.push(route);
         self
+    }
+
+    fn guarded(&self, api: Api, handler: MethodRouter<S>) -> MethodRouter<S> {
+        let provider = self.context.name.clone();
+        let guard =
+            Guard { gate: self.context.gate.clone(), metrics: RouteMetrics::new(&provider, api), provider, api };
+        handler.route_layer(from_fn_with_state(Arc::new(guard), gate::guard))
     }
 
     pub fn finish(self, state: S, form: ErrorForm) -> Service {
@@ -104,4 +119,11 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
         }
         Service { router, apis, subscriptions }
     }
+}
+
+/// Any page can make a browser send a `GET`, so its cookies must not count.
+async fn as_post(mut request: Request) -> Request {
+    *request.method_mut() = Method::POST;
+    request.headers_mut().remove(header::COOKIE);
+    request
 }

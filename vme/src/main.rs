@@ -5,6 +5,7 @@ mod client;
 mod demo;
 mod exit;
 mod files;
+mod home_agent;
 mod offline;
 mod server;
 mod tls;
@@ -35,6 +36,8 @@ enum Command {
     Serve(Box<server::Serve>),
     /// Give a home or another system its credentials, or list, rotate or revoke them
     Enroll(client::Enroll),
+    /// Run a home's own agent, which reaches the server by XMPP and the home's devices by MQTT
+    Agent(home_agent::HomeAgent),
     /// Send one request, by HTTP or by XMPP
     Call(client::Call),
     /// Save all that a market has stored in one file, also while it runs
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Serve(serve) => block_on(serve.run()),
         Command::Enroll(enroll) => block_on(enroll.run()),
+        Command::Agent(agent) => block_on(agent.run()),
         Command::Call(call) => block_on(call.run()),
         Command::Backup(backup) => block_on(backup.run()),
         Command::Restore(restore) => block_on(restore.run()),

@@ -1,7 +1,9 @@
 //! `vme demo`: the real server on a simulated clock, used by a simulated neighbourhood.
 
+mod devices;
 mod home;
 mod neighbourhood;
+mod tally;
 mod world;
 
 use std::{
@@ -90,7 +92,7 @@ impl Demo {
         )?;
 
         let operator = Http::new(&server.addresses.http, folder::operator_token(data)?)?;
-        let mut neighbourhood = Neighbourhood::settle(operator, self.homes as usize, prices).await?;
+        let mut neighbourhood = Neighbourhood::settle(operator, self.homes as usize, prices, noon).await?;
         let mut pace = tokio::time::interval(
             (Duration::from_secs(self.seconds_per_day.into()) / DAY as u32).max(Duration::from_nanos(1)),
         );

@@ -1,9 +1,13 @@
 //! The simulated homes, one quarter-hour at a time, and the lines that tell what happened.
 
-use std::io::{Write, stdout};
+use std::{
+    collections::HashMap,
+    io::{Write, stdout},
+};
 
 use anyhow::Result;
-use flexoffer::{Energy, Power, Prices, Slot};
+use flexoffer::{Prices, Slot};
+use flexoffer_agent::Setpoint;
 use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
@@ -12,11 +16,14 @@ use vme_aggregator::{Summaries, Summary};
 
 use super::{
     home::Home,
-    world::{self, DAY},
+    tally::Tally,
+    world::{self, DAY, HOUR},
 };
 use crate::client::Http;
 
 const HOMES_AT_ONCE: usize = 16;
+/// Some device offers again in nearly every slot, so only some of the rounds are shown.
+const SLOTS_PER_LINE: i64 = 3 * HOUR;
 
 pub struct Neighbourhood {
     operator: Http,
@@ -24,36 +31,42 @@ pub struct Neighbourhood {
     price_file: Option<Prices>,
     currency: String,
     last_round: i64,
-    /// What the agent told the devices to draw since noon.
+    next_line: Slot,
+    /// Since noon.
     today: Tally,
 }
 
-#[derive(Default)]
-struct Tally {
-    drawn: Energy,
-    produced: Energy,
-    peak: Power,
-}
-
 impl Neighbourhood {
-    pub async fn settle(operator: Http, homes: usize, price_file: Option<Prices>) -> Result<Self> {
+    pub async fn settle(operator: Http, homes: usize, price_file: Option<Prices>, now: Slot) -> Result<Self> {
         let limit = world::import_limit(homes).0;
         writeln!(
             stdout(),
             "{homes} homes with washers, cars, heat pumps, batteries and solar share a {limit:.0} kW connection."
         )?;
-        writeln!(stdout(), "Each round plans the offers that are still open. Ctrl-C stops.")?;
+        writeln!(
+            stdout(),
+            "Each round plans the offers that are still open. One is shown every three hours. Ctrl-C stops."
+        )?;
         let homes = stream::iter(0..homes)
-            .map(|index| Home::enroll(&operator, index))
+            .map(|index| Home::enroll(&operator, index, now))
             .buffered(HOMES_AT_ONCE)
             .try_collect()
             .await?;
-        Ok(Self { operator, homes, price_file, currency: String::new(), last_round: 0, today: Tally::default() })
+        Ok(Self {
+            operator,
+            homes,
+            price_file,
+            currency: String::new(),
+            last_round: 0,
+            next_line: now,
+            today: Tally::default(),
+        })
     }
 
     pub async fn live_through(&mut self, slot: Slot) -> Result<()> {
         if world::hour(slot) == 12.0 {
             self.publish_tomorrow(slot).await?;
+            self.next_line = slot;
             writeln!(stdout(), "\ntime (UTC)        offers  macro offers        saving  peak unmanaged  peak planned")?;
         }
         let lives = stream::iter(&mut self.homes).map(|home| home.live(slot));
@@ -63,26 +76,26 @@ impl Neighbourhood {
 
         let summaries: Summaries = self.operator.get(&format!("/aggregator/rounds?after={}", self.last_round)).await?;
         for summary in summaries.rounds {
-            self.print(&summary)?;
+            let is_due = summary.report.offers > 0 && slot >= self.next_line;
+            if is_due || !summary.report.overloads.is_empty() {
+                self.print(&summary)?;
+                self.next_line = slot + (SLOTS_PER_LINE - slot.0.rem_euclid(SLOTS_PER_LINE));
+            }
             self.last_round = summary.round;
         }
         if world::hour(slot + 1) == 12.0 {
-            let Tally { drawn, produced, peak } = std::mem::take(&mut self.today);
-            let (drawn, produced, peak) = (drawn.0, produced.0, peak.0);
-            writeln!(
-                stdout(),
-                "In these 24 hours the devices drew {drawn:.0} kWh and gave {produced:.0} kWh. The load peaked at {peak:.0} kW."
-            )?;
+            writeln!(stdout(), "{}", std::mem::take(&mut self.today))?;
         }
         Ok(())
     }
 
     async fn publish_tomorrow(&mut self, noon: Slot) -> Result<()> {
-        let known = noon..noon + DAY * 3 / 2;
-        let prices = world::prices(self.price_file.as_ref(), known.clone());
+        let prices = world::prices(self.price_file.as_ref(), noon..noon + DAY * 3 / 2);
         self.currency = prices.currency().unwrap_or_default().into();
-        let _: IgnoredAny =
-            self.operator.send(Method::PUT, "/market/grid", world::grid_file(self.homes.len(), known)).await?;
+        let _: IgnoredAny = self
+            .operator
+            .send(Method::PUT, "/market/grid", world::grid_file(self.homes.len(), noon..noon + 3 * DAY))
+            .await?;
         let _: IgnoredAny = self.operator.json(Method::PUT, "/market/prices", &prices).await?;
         self.advance_to(noon).await
     }
@@ -100,20 +113,19 @@ impl Neighbourhood {
         }
         #[derive(Deserialize)]
         struct Commanded {
-            setpoint: flexoffer_agent::Setpoint,
+            owner: String,
+            id: String,
+            setpoint: Setpoint,
         }
-        let mut load = world::base_load(slot) * self.homes.len() as f64;
-        let mut cursor = Some("0".to_owned());
+        let (mut setpoints, mut cursor) = (HashMap::new(), Some("0".to_owned()));
         while let Some(after) = cursor {
             let page: Page = self.operator.get(&format!("/agent/ders?limit=10000&after={after}")).await?;
-            for power in page.ders.into_iter().map(|device| device.setpoint.power_kw) {
-                load += power;
-                let total = if power.0 > 0.0 { &mut self.today.drawn } else { &mut self.today.produced };
-                *total += Power(power.0.abs()).during(Slot::LENGTH);
-            }
+            setpoints.extend(page.ders.into_iter().map(|device| ((device.owner, device.id), device.setpoint)));
             cursor = page.next;
         }
-        self.today.peak.0 = self.today.peak.0.max(load.0);
+        let setpoint = |owner: &str, id: &str| setpoints.get(&(owner.into(), id.into())).copied().unwrap_or_default();
+        let drawn: Vec<_> = self.homes.iter_mut().flat_map(|home| home.draw(slot, setpoint)).collect();
+        self.today.note(slot, &self.homes, world::base_load(slot) * self.homes.len() as f64, &drawn);
         Ok(())
     }
 

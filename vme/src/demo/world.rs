@@ -1,11 +1,12 @@
-//! What the neighbourhood cannot change: prices, sunshine, its other load, and its cables.
+//! What the neighbourhood cannot change: prices, the weather, its other load, and its cables.
 
 use std::{f64::consts::PI, fmt::Write, ops::Range};
 
 use flexoffer::{Power, Price, Prices, Slot};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-pub const DAY: i64 = 96;
+pub const HOUR: i64 = 4;
+pub const DAY: i64 = 24 * HOUR;
 const HOMES_PER_FEEDER: usize = 50;
 
 /// The simulated homes live in UTC.
@@ -23,6 +24,11 @@ fn bump(slot: Slot, centre: f64, width: f64) -> f64 {
 pub fn sunshine(slot: Slot) -> f64 {
     let clearness = StdRng::seed_from_u64(slot.0.div_euclid(DAY) as u64).random_range(0.3..0.8);
     clearness * ((hour(slot) - 6.0) / 12.0 * PI).sin().max(0.0)
+}
+
+/// In °C. It is coldest before dawn, and each day is a little different.
+pub fn outside(slot: Slot) -> f64 {
+    8.0 + 3.0 * (slot.0 as f64 / DAY as f64).sin() - 4.0 * ((hour(slot) - 4.0) / 12.0 * PI).cos()
 }
 
 /// One home's lights, cooking and all else that cannot wait.

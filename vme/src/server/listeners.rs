@@ -75,7 +75,7 @@ fn host(settings: &Settings, address: SocketAddr) -> String {
     settings.public_host.clone().unwrap_or_else(|| ip.to_string())
 }
 
-fn listen(address: SocketAddr, purpose: &str) -> Result<TcpListener> {
+pub fn listen(address: SocketAddr, purpose: &str) -> Result<TcpListener> {
     let listen = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // On Windows this would let another program take the port over.

@@ -2,10 +2,10 @@
 
 mod answers;
 mod certificates;
-mod clock;
+pub mod clock;
 pub mod folder;
 mod host;
-mod http;
+pub mod http;
 mod hub;
 mod listeners;
 mod settings;
@@ -15,7 +15,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub use settings::{Choices, DEFAULT_DATA};
+pub use answers::Answers;
+pub use listeners::listen;
+pub use settings::{Choices, DEFAULT_DATA, DEFAULT_RATE};
 pub use wiring::Server;
 
 use self::settings::Part;

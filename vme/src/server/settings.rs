@@ -20,7 +20,7 @@ use super::{certificates::Slot, folder};
 
 pub const DEFAULT_DATA: &str = "vme-data";
 const DEFAULT_DOMAIN: &str = "vme.localhost";
-const DEFAULT_RATE: u32 = 500;
+pub const DEFAULT_RATE: u32 = 500;
 const COMPONENT_PORT: u16 = 5347;
 const LARGEST_METADATA: usize = 8000;
 

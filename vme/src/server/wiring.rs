@@ -183,7 +183,7 @@ async fn start_services(
         let (role, service) = match part {
             Part::Market => (Role::Market, vme_market::start(context.clone(), database).await?),
             Part::Aggregator => (Role::Aggregator, vme_aggregator::start(context.clone(), database).await?),
-            _ => (Role::Agent, flexoffer_agent::start(context.clone(), database).await?),
+            _ => (Role::Agent, flexoffer_agent::start(context.clone(), database).await?.0),
         };
         services.push(Hosted { role, context, service });
     }

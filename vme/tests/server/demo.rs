@@ -12,20 +12,26 @@ fn figures(line: &str) -> Vec<f64> {
 }
 
 #[test]
-fn two_days_save_money_within_the_limit() {
-    let output = stdout_of(vme().args(["demo", "--homes", "60", "--days", "2", "--seconds-per-day", "0"]));
+fn a_week_saves_money_within_the_limit_and_leaves_no_car_or_room_short() {
+    let output = stdout_of(vme().args(["demo", "--homes", "30", "--days", "7", "--seconds-per-day", "0"]));
     let limit = figures(output.lines().nth(1).unwrap())[1];
-    let noons: Vec<_> =
-        output.lines().filter(|line| line.contains(" 12:00 ")).map(figures).filter(|round| round[0] > 40.0).collect();
-    assert_eq!(noons.len(), 2, "{output}");
+    let noons: Vec<_> = output.lines().filter(|line| line.contains(" 12:00 ")).map(figures).collect();
+    assert_eq!(noons.len(), 7, "{output}");
     for round in noons {
         let [offers, macro_offers, saving, _, planned_peak] = round[..] else { panic!("{output}") };
         assert!(macro_offers < offers && saving > 5.0 && planned_peak <= limit, "{output}");
     }
     let days: Vec<_> = output.lines().filter(|line| line.starts_with("In these 24 hours")).map(figures).collect();
-    assert_eq!(days.len(), 2, "{output}");
-    assert!(days.iter().all(|day| day[1] > 300.0 && day[2] > 50.0 && day[3] <= limit), "{output}");
+    assert_eq!(days.len(), 7, "{output}");
+    assert!(days.iter().all(|day| day[1] > 150.0 && day[2] > 25.0 && day[3] <= limit), "{output}");
     assert!(!output.contains("over a limit"), "{output}");
+
+    let comfort: Vec<_> = output.lines().filter(|line| line.contains("cars left charged")).map(figures).collect();
+    assert_eq!(comfort.len(), 7, "{output}");
+    for day in comfort {
+        let [charged, cars, coldest, warmest, least, most] = day[..] else { panic!("{output}") };
+        assert!(cars > 5.0 && charged == cars && least <= coldest && warmest <= most, "{output}");
+    }
 }
 
 #[test]

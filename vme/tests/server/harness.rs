@@ -151,6 +151,12 @@ impl Server {
         self.launch(&["--simulated-time", &stamp(time)]);
     }
 
+    /// The same, where its XMPP clients find it again.
+    pub fn restart_in_place(&mut self, time: &str) {
+        self.kill();
+        self.launch(&["--simulated-time", &stamp(time), "--xmpp", &self.xmpp.clone()]);
+    }
+
     pub fn kill(&mut self) {
         self.process = None;
     }

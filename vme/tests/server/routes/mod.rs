@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use xep0332::Login;
 
-use self::Whose::{Lists, Makes, Names, NobodysOwn, Takes};
+use self::Whose::{Changes, Lists, Makes, Names, NobodysOwn, Takes};
 use crate::harness::{Caller, SECRET, Server, shiftable};
 
 const SERVICES: [&str; 8] =
@@ -26,6 +26,8 @@ pub enum Whose {
     NobodysOwn,
     /// This request is about the owner's, and gives another home 404.
     Takes,
+    /// The same, with this body.
+    Changes(&'static str),
     /// This request shows the owner's to nobody else.
     Lists(&'static str),
     /// With this body it makes something for the caller, and `?owner=` cannot change that.
@@ -122,15 +124,47 @@ const TABLE: &[(&str, &str, Whose)] = &[
     ("GET /agent/ders/{id}", "home", Takes),
     ("PUT /agent/ders/{id}", "home", Makes("device")),
     ("DELETE /agent/ders/{id}", "home", Takes),
+    ("GET /agent/ders/{id}/profile/programs", "home", Takes),
+    ("POST /agent/ders/{id}/profile/programs", "home", Changes(r#"{"name": "long", "energyKwh": [1]}"#)),
+    ("DELETE /agent/ders/{id}/profile/programs", "home", Takes),
     ("POST /agent/ders/{id}/flexoffer/{duration}", "home", Takes),
+    ("GET /agent/ders/{id}/flexoffer/{duration}", "home", Takes),
+    ("GET /agent/ders/bulbders", "home", Lists("")),
+    ("POST /agent/ders/bulbders", "home", Makes("device")),
+    ("GET /agent/ders/bulbders/{id}", "home", Takes),
+    ("PUT /agent/ders/bulbders/{id}", "home", Makes("device")),
+    ("DELETE /agent/ders/bulbders/{id}", "home", Takes),
+    ("GET /agent/ders/bulbders/{id}/profile/programs", "home", Takes),
+    ("POST /agent/ders/bulbders/{id}/profile/programs", "home", Changes(r#"{"name": "long", "energyKwh": [1]}"#)),
+    ("DELETE /agent/ders/bulbders/{id}/profile/programs", "home", Takes),
+    ("POST /agent/ders/bulbders/{id}/flexoffer/{duration}", "home", Takes),
+    ("GET /agent/ders/bulbders/{id}/flexoffer/{duration}", "home", Takes),
+    ("POST /agent/ders/{id}/start", "home", Takes),
+    ("POST /agent/ders/{id}/cancel", "home", Takes),
+    ("PUT /agent/ders/{id}/status", "home", Changes("{}")),
+    ("GET /agent/ders/{id}/readings", "home", Takes),
+    ("POST /agent/ders/{id}/readings", "home", Changes("[]")),
+    ("GET /agent/home", "home", Makes("")),
+    ("PUT /agent/home", "home", Makes("home")),
     ("GET /agent/flexoffers", "home", Lists("")),
     ("POST /agent/flexoffers", "home", Makes("offer")),
+    ("DELETE /agent/flexoffers", "home", Makes("")),
     ("GET /agent/flexoffers/{id}", "home", Takes),
+    ("PUT /agent/flexoffers/{id}", "home", Makes("offer")),
     ("DELETE /agent/flexoffers/{id}", "home", Takes),
+    ("GET /agent/flexoffers/{id}/elapsed", "home", Takes),
     ("POST /agent/flexoffers/{id}/{startdate}/{enddate}", "home", Takes),
+    ("GET /agent/flexoffers/{id}/{startdate}/{enddate}", "home", Takes),
     ("POST /agent/flexoffers/{id}/execute", "home", Takes),
+    ("GET /agent/flexoffers/{id}/execute", "home", Takes),
+    ("GET /agent/flexoffers/{id}/state", "home trader", Takes),
+    ("PUT /agent/flexoffers/{id}/state", "home trader", Changes(r#""canceled""#)),
+    // An offer has no schedule yet here. The tests of devices try another home on one that has.
+    ("GET /agent/flexoffers/{id}/schedule", "home trader", NobodysOwn),
+    ("DELETE /agent/flexoffers/{id}/schedule", "home trader", Takes),
     ("PUT /agent/flexoffers/{id}/schedule", "trader", NobodysOwn),
     ("PUT /agent/schedules", "trader", NobodysOwn),
+    ("POST /agent/reopen", "trader", NobodysOwn),
     ("POST /agent/providers/gone", NONE, NobodysOwn),
     ("POST /agent/providers/back", NONE, NobodysOwn),
 
@@ -225,7 +259,11 @@ async fn no_home_reaches_what_is_anothers() {
             let id = if route.contains("/aggregator/") { "mine-too" } else { "mine" };
             let (method, path) = request(&route, if matches!(whose, Names(_)) { &system_id } else { id });
             let (query, body) = match whose {
-                Makes("offer") => ("?owner=home", shiftable("new", "09:00", "10:00", &[1.0])),
+                Makes("offer") => {
+                    ("?owner=home", shiftable(if method == "PUT" { "mine" } else { "new" }, "09:00", "10:00", &[1.0]))
+                }
+                Makes("home") => ("?owner=home", json!({"timezone": "UTC"})),
+                Changes(body) => ("", body.parse().unwrap()),
                 Makes(_) => ("?owner=home", device(if method == "PUT" { "mine" } else { "new" })),
                 Takes => ("", form.clone()),
                 Lists(query) | Names(query) => (query, form.clone()),

@@ -5,18 +5,25 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::Device;
+use super::{Device, Rule};
 
 /// What `GET` adds to a device, so that its answer can be changed and sent back.
-const READ_ONLY: [&str; 2] = ["owner", "setpoint"];
+const READ_ONLY: [&str; 4] = ["owner", "setpoint", "status", "offer"];
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Written {
     #[serde(default)]
     id: String,
     kind: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     controller: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    runs_schedules: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<Rule>,
     #[serde(flatten)]
     fields: Map<String, Value>,
 }
@@ -24,16 +31,19 @@ pub struct Written {
 impl TryFrom<Written> for Device {
     type Error = serde_path_to_error::Error<serde_json::Error>;
 
-    fn try_from(Written { id, kind, controller, mut fields }: Written) -> Result<Self, Self::Error> {
+    fn try_from(written: Written) -> Result<Self, Self::Error> {
+        let Written { id, kind, name, controller, runs_schedules, rules, mut fields } = written;
         fields.retain(|name, _| !READ_ONLY.contains(&name.as_str()));
-        Ok(Self { id, controller, kind: serde_path_to_error::deserialize(json!({kind: fields}))? })
+        let kind = serde_path_to_error::deserialize(json!({kind: fields}))?;
+        Ok(Self { id, name, controller, runs_schedules, rules, kind })
     }
 }
 
 impl From<Device> for Written {
-    fn from(Device { id, controller, kind }: Device) -> Self {
+    fn from(Device { id, name, controller, runs_schedules, rules, kind }: Device) -> Self {
         let tagged: Map<String, Value> = serde_json::from_value(json!(kind)).unwrap_or_default();
         let (kind, fields) = tagged.into_iter().next().unwrap_or_default();
-        Self { id, kind, controller, fields: serde_json::from_value(fields).unwrap_or_default() }
+        let fields = serde_json::from_value(fields).unwrap_or_default();
+        Self { id, kind, name, controller, runs_schedules, rules, fields }
     }
 }

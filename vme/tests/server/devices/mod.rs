@@ -1,5 +1,11 @@
 //! The agent's devices.
 
+mod at_home;
+mod cases;
+mod drift;
+mod routes;
+mod watch;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Caller, Inbox, Server, car, hourly, shiftable, stamp};
@@ -10,12 +16,25 @@ async fn offered(server: &Server, mut device: Value, from: &str, to: &str) -> (C
     let (home, inbox) = server.xmpp_as("home-1", "it").await;
     device["controller"] = "it".into();
     home.put("/agent/ders/it", device).await;
+    server.advance("08:00").await;
+    assert_eq!(inbox.commands(), [(0.0, String::new())], "a controller is told at once what holds");
     let offer = home.post(&format!("/agent/flexoffers/it/{}/{}", stamp(from), stamp(to)), "").await;
     (home, inbox, offer)
 }
 
 fn ev(kw: f64, kwh: f64) -> Value {
     json!({"kind": "ev", "powerKw": kw, "energyKwh": kwh})
+}
+
+/// It needs 1 kW to stay at 21 °C, and its offers let it be 0.5 kWh ahead or behind.
+fn heat_pump() -> Value {
+    json!({"kind": "heatPump", "powerKw": 3, "cop": 4, "capacityKwhPerK": 2.5, "lossKwPerK": 0.2, "outsideC": 1,
+           "minC": 20, "maxC": 22})
+}
+
+fn with(mut device: Value, fields: Value) -> Value {
+    device.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    device
 }
 
 fn washer() -> Value {
@@ -50,7 +69,11 @@ async fn every_kind_of_device_follows_the_prices() {
     let solar = json!({stamp("09:00"): 4, stamp("10:00"): 4});
     let cases = [
         (ev(10.0, 12.0), [10.0, 0.0, 2.0]),
-        (json!({"kind": "heatPump", "powerKw": 3, "demandKw": 1, "storageKwh": 0.5}), [1.5, 0.0, 1.5]),
+        (heat_pump(), [1.5, 0.0, 1.5]),
+        (
+            json!({"kind": "waterHeater", "powerKw": 3, "litres": 86.0, "dailyKwh": 24, "minC": 50, "maxC": 62.5}),
+            [1.5, 0.0, 1.5],
+        ),
         (json!({"kind": "battery", "powerKw": 5, "capacityKwh": 4, "storedKwh": 1, "efficiency": 1}), [3.0, -4.0, 1.0]),
         (json!({"kind": "solar", "forecastKw": solar}), [0.0, -4.0, 0.0]),
     ];
@@ -92,6 +115,7 @@ async fn a_wash_that_a_stop_delayed_runs_whole_or_is_not_called_executed() {
         offered(&server, washer(), "09:00", "12:00").await;
         server.advance("08:01").await;
         server.restart(back_at);
+        let _washer = server.xmpp_as("home-1", "it").await;
         server.advance("12:00").await;
         let offer = server.http_as("home-1").get("/agent/flexoffers/it-1").await;
         assert_eq!((&offer["state"], &offer["flexOfferSchedule"]["startTime"]), (&json!(state), &json!(stamp(start))));
@@ -150,12 +174,16 @@ async fn impossible_devices_and_windows_are_refused() {
         (json!({"kind": "toaster"}), "toaster"),
         (json!({"kind": "ev", "powerKw": "11", "energyKwh": 5}), "powerKw"),
         (json!({"kind": "ev", "powerKw": 11, "energyKwh": 5, "controler": "pi"}), "controler"),
-        (json!({"kind": "heatPump", "powerKw": 1, "demandKw": 2, "storageKwh": 1}), "demandKw"),
+        (with(heat_pump(), json!({"minC": 22})), "minC must be below maxC"),
+        (with(ev(3.0, 5.0), json!({"minPowerKw": 4})), "minPowerKw"),
+        (json!({"kind": "appliance", "programs": [{"name": "a", "minutes": 50}]}), "minutes and powerKw"),
+        (with(washer(), json!({"rules": [{"from": "23:30", "until": "24:00"}]})), "rules[0]: \"cotton\" takes 60"),
+        (with(washer(), json!({"rules": [{"from": "7 pm", "until": "24:00"}]})), "no time like 07:30"),
     ] {
         home.assert_refused("PUT", "/agent/ders/new", device, 400, words).await;
     }
     for (path, status, words) in [
-        ("it/flexoffer/45", 400, "takes 4 quarter-hours"),
+        ("it/flexoffer/45", 400, "takes 60 minutes"),
         ("it/flexoffer/600?program=wool", 400, "cotton"),
         ("it/flexoffer/4000000000", 400, "longer than"),
         ("it/flexoffer/600", 409, "withdraw"),

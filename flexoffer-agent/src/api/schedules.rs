@@ -1,0 +1,91 @@
+//! The routes for an offer's schedule.
+
+use axum::{Json, extract::State, http::StatusCode};
+use flexoffer::WireSchedule;
+use vme_offer_book::{self as book, Entry};
+use vme_service::{
+    Caller, JsonBody, Problem, Result,
+    messages::{Assignment, Reopening},
+};
+
+use super::states::{Named, is_aggregator_of};
+use crate::{Agent, controller, records::devices_of};
+
+/// Bounds how long other writers wait.
+const REOPENED_AT_ONCE: usize = 1000;
+
+/// A schedule that is refused would be refused again, so it is dropped. Its offer keeps what it had.
+pub async fn receive_many(
+    State(agent): State<Agent>,
+    caller: Caller,
+    JsonBody(assignments): JsonBody<Vec<Assignment>>,
+) -> Result<StatusCode> {
+    let mut transaction = agent.database.write().await?;
+    let keys = assignments.iter().map(|assignment| (&*assignment.owner, &*assignment.id)).collect();
+    let mut entries = book::find_many(&mut transaction, keys).await?;
+    let mut assigned = Vec::new();
+    for Assignment { owner, id, schedule } in assignments {
+        let Some(mut entry) = entries.remove(&(owner, id)).filter(|entry| is_aggregator_of(&caller, entry)) else {
+            continue;
+        };
+        match controller::receive(&mut entry, &schedule) {
+            Ok(()) => assigned.push(entry),
+            Err(problem) => tracing::debug!("refused a schedule for {:?} of {}: {problem}", entry.id, entry.owner),
+        }
+    }
+    book::save(&mut transaction, &assigned).await?;
+    agent.commit(transaction, &assigned).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn receive_one(
+    State(agent): State<Agent>,
+    named: Named,
+    JsonBody(schedule): JsonBody<WireSchedule>,
+) -> Result<StatusCode> {
+    change(&agent, &named, |entry| named.check_aggregator(entry).and_then(|()| controller::receive(entry, &schedule)))
+        .await
+}
+
+pub async fn show(State(agent): State<Agent>, named: Named) -> Result<Json<WireSchedule>> {
+    let entry = named.find(&agent.database).await?;
+    let schedule = entry.schedule.as_ref().and_then(|_| entry.wire_schedule(&entry.offer().ok()?));
+    schedule.map(Json).ok_or_else(|| Problem::not_found("schedule for the offer", &entry.id))
+}
+
+pub async fn delete(State(agent): State<Agent>, named: Named) -> Result<StatusCode> {
+    change(&agent, &named, |entry| controller::drop_schedule(entry, agent.context.now())).await
+}
+
+async fn change(agent: &Agent, named: &Named, edit: impl FnOnce(&mut Entry) -> Result<()>) -> Result<StatusCode> {
+    let mut transaction = agent.database.write().await?;
+    let mut entry = [named.find(&mut transaction).await?];
+    edit(&mut entry[0])?;
+    book::save(&mut transaction, &entry).await?;
+    agent.commit(transaction, &entry).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The aggregator would like to plan the rest of these offers again.
+pub async fn reopen(
+    State(agent): State<Agent>,
+    caller: Caller,
+    JsonBody(wishes): JsonBody<Vec<Reopening>>,
+) -> Result<StatusCode> {
+    for wishes in wishes.chunks(REOPENED_AT_ONCE) {
+        let mut transaction = agent.database.write().await?;
+        let keys = wishes.iter().map(|wish| (&*wish.owner, &*wish.id)).collect();
+        let mut entries = book::find_many(&mut transaction, keys).await?;
+        entries.retain(|_, entry| is_aggregator_of(&caller, entry));
+        let mut cares = agent.cares(&mut transaction, devices_of(entries.values())).await?;
+        for care in &mut cares {
+            if care.current().is_some_and(|current| entries.contains_key(&(current.owner.clone(), current.id.clone())))
+                && let Err(problem) = care.reopen()
+            {
+                tracing::debug!("{:?} of {} offers nothing again: {problem}", care.device.id, care.owner);
+            }
+        }
+        agent.commit_cares(transaction, cares).await?;
+    }
+    Ok(StatusCode::NO_CONTENT)
+}

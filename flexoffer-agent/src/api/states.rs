@@ -1,0 +1,141 @@
+//! The routes for where an offer stands. Its owner and its aggregator may both call them.
+
+use axum::{
+    Json,
+    extract::{FromRequestParts, Path, Query, State},
+    http::request::Parts,
+};
+use flexoffer::{Energy, Slot, State as OfferState, Time};
+use serde::{Deserialize, Serialize};
+use vme_migrations::{Read, Row};
+use vme_offer_book::{self as book, Entry};
+use vme_service::{Caller, JsonBody, Problem, Result, Role, Scope};
+
+use crate::{Agent, controller, readings};
+
+/// The offer that a request names, for a caller that need not be its owner.
+pub struct Named {
+    caller: Caller,
+    scope: Scope,
+    id: String,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Named {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Choice {
+            owner: Option<String>,
+        }
+        let caller = Caller::from_request_parts(parts, state).await?;
+        let Path(id) = Path::from_request_parts(parts, state).await.map_err(Problem::invalid)?;
+        let Query(Choice { owner }) = Query::try_from_uri(&parts.uri).map_err(Problem::invalid)?;
+        let everybody = owner.is_none() && caller.role == Role::Operator;
+        Ok(Self { scope: Scope { everybody, owner: owner.unwrap_or_else(|| caller.name.clone()) }, caller, id })
+    }
+}
+
+pub fn is_aggregator_of(caller: &Caller, entry: &Entry) -> bool {
+    caller.role == Role::Operator || entry.peer.as_ref().is_some_and(|peer| peer.to_bare() == caller.jid)
+}
+
+impl Named {
+    pub async fn find(&self, source: impl Read) -> Result<Entry> {
+        let entry = book::find(source, &self.scope, &self.id).await?;
+        let is_theirs = entry.owner == self.caller.name || is_aggregator_of(&self.caller, &entry);
+        is_theirs.then_some(entry).ok_or_else(|| Problem::not_found("offer", &self.id))
+    }
+
+    pub fn check_aggregator(&self, entry: &Entry) -> Result<()> {
+        let refusal = || Problem::forbidden("only the offer's aggregator may do that");
+        is_aggregator_of(&self.caller, entry).then_some(()).ok_or_else(refusal)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    id: String,
+    state: OfferState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state_reason: Option<String>,
+    /// Up to now, over all the offer's versions.
+    scheduled_kwh: Energy,
+    /// None while the device has no reading for that time.
+    consumed_kwh: Option<Energy>,
+    estimated: bool,
+}
+
+pub async fn show(State(agent): State<Agent>, named: Named) -> Result<Json<Progress>> {
+    let (database, now) = (&agent.database, agent.context.now());
+    let entry = named.find(database).await?;
+    let sql = "SELECT slot, energy FROM elapsed WHERE owner = $1 AND id = $2 ORDER BY slot";
+    let mut periods = Vec::new();
+    for row in database.rows(sql, vec![entry.owner.as_str().into(), entry.id.as_str().into()]).await? {
+        let slot = Slot(row.try_get(0)?);
+        periods.push((slot.start()..(slot + 1).start(), Energy(row.try_get(1)?)));
+    }
+    if let Some(schedule) = entry.schedule.as_ref().filter(|_| entry.is_live() || entry.state == OfferState::Executed) {
+        periods.extend(entry.offer()?.periods(schedule).filter(|(period, _)| period.start < now));
+    }
+    let so_far = |(period, energy): &(std::ops::Range<Time>, Energy)| {
+        energy.over(period.end - period.start).during(period.end.min(now) - period.start)
+    };
+    let consumed = match (&entry.device, periods.first().zip(periods.last())) {
+        (Some(device), Some((first, last))) => {
+            readings::sum(database, &entry.owner, device, first.0.start..last.0.end).await?
+        }
+        _ => None,
+    };
+    Ok(Json(Progress {
+        scheduled_kwh: periods.iter().map(so_far).fold(Energy(0.0), |sum, energy| sum + energy),
+        consumed_kwh: consumed.map(|(energy, _)| energy),
+        estimated: consumed.is_some_and(|(_, estimated)| estimated),
+        id: entry.id,
+        state: entry.state,
+        state_reason: entry.reason,
+    }))
+}
+
+/// The state alone will do, as the Arrowhead pilot's clients send it.
+#[derive(Deserialize)]
+#[serde(untagged, rename_all_fields = "camelCase", expecting = r#"send {"state": STATE}"#)]
+pub enum Change {
+    Bare(String),
+    Explained { state: String, state_reason: Option<String> },
+}
+
+/// The owner cancels an offer, or its aggregator accepts or rejects it.
+pub async fn put(
+    State(agent): State<Agent>,
+    named: Named,
+    JsonBody(change): JsonBody<Change>,
+) -> Result<Json<Progress>> {
+    let (state, reason) = match change {
+        Change::Bare(state) => (state, None),
+        Change::Explained { state, state_reason } => (state, state_reason.map(|why| why.chars().take(500).collect())),
+    };
+    let state: OfferState = state.parse().map_err(Problem::invalid)?;
+    let mut transaction = agent.database.write().await?;
+    let mut entry = named.find(&mut transaction).await?;
+    match (entry.state, state) {
+        (old, new) if old == new => drop(transaction),
+        (_, OfferState::Canceled)
+            if entry.is_live() && (entry.owner == named.caller.name || named.caller.role == Role::Operator) =>
+        {
+            agent.withdraw(transaction, vec![entry]).await?;
+        }
+        (OfferState::Offered | OfferState::Accepted, OfferState::Accepted | OfferState::Rejected) => {
+            named.check_aggregator(&entry)?;
+            controller::answered(&mut entry, state, reason, agent.context.now())?;
+            // The aggregator must let go of it too, if it was the operator who said so.
+            entry.unsent += i64::from(state == OfferState::Rejected);
+            let entry = [entry];
+            book::save(&mut transaction, &entry).await?;
+            agent.commit(transaction, &entry).await?;
+        }
+        (old, new) => return Err(Problem::conflict(format!("this caller cannot take an offer from {old} to {new}"))),
+    }
+    show(State(agent), named).await
+}

@@ -1,0 +1,185 @@
+//! Running a device's offers, and what its controller is told.
+
+use flexoffer::{Slot, State, Time};
+use serde::{Deserialize, Serialize};
+use vme_offer_book::{Entry, HORIZON, NOTICE};
+
+use super::{Care, Memory, Proposal, Task};
+use crate::{
+    Device, Setpoint,
+    controller::{self, Reach},
+    drive::{Drive, Period},
+};
+
+/// What a controller is sent.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Instruction {
+    Power(Setpoint),
+    Schedule { runs: Vec<Run> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    offer: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    program: Option<String>,
+    periods: Vec<Period>,
+}
+
+/// A run that a controller has begun or finished.
+#[derive(Debug, Deserialize)]
+pub struct Begun {
+    offer: String,
+    start: Time,
+}
+
+/// A device's current offer, in short.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outlook {
+    pub id: String,
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_reason: Option<String>,
+    pub next_start: Option<Time>,
+    pub deadline: Time,
+}
+
+impl Memory {
+    pub fn instruction(&self, device: &Device) -> Instruction {
+        match device.runs_schedules {
+            true => Instruction::Schedule { runs: self.runs.clone() },
+            false => Instruction::Power(self.setpoint),
+        }
+    }
+}
+
+impl Care {
+    /// Takes the entry that the book has made of a proposal.
+    pub fn adopt(&mut self, Proposal { schedule, is_firm, remark, task, .. }: Proposal, mut entry: Entry) {
+        // The book keeps the old entry for an offer that has not changed.
+        if entry.number != task.number {
+            (entry.state, entry.reason, entry.unsent) = (State::Offered, remark, 1);
+            match schedule {
+                Some(schedule) if is_firm => controller::decide_alone(&mut entry, schedule, None),
+                schedule => entry.schedule = schedule,
+            }
+        }
+        self.memory.tasks.insert(entry.id.clone(), Task { number: entry.number, ..task });
+        self.changes.offered.push(entry.id.clone());
+        self.put(entry);
+    }
+
+    pub(super) fn put(&mut self, entry: Entry) {
+        self.offers.retain(|other| other.id != entry.id);
+        self.offers.push(entry);
+    }
+
+    /// Moves the offers on, and works out what the device is to do now.
+    pub fn run(&mut self) {
+        let (now, mut offers) = (self.now, std::mem::take(&mut self.offers));
+        for entry in offers.iter_mut().filter(|entry| entry.due.is_some_and(|due| due <= now)) {
+            controller::advance(entry, &self.drive(entry), self.reach(entry), now);
+        }
+        self.offers = offers;
+        let live: Vec<_> = self.offers.iter().filter(|entry| entry.is_live()).collect();
+        self.memory.heard.retain(|id| live.iter().any(|entry| entry.id == *id));
+        let running = live.iter().find_map(|entry| Some((*entry, entry.power?)));
+        let runs: Vec<_> =
+            live.iter().filter(|_| self.device.runs_schedules).filter_map(|entry| self.as_run(entry)).collect();
+        let setpoint = running.filter(|_| !self.is_clock_behind()).map_or(Setpoint::default(), |(entry, power_kw)| {
+            let forecast = self.device.kind.forecast(Slot::containing(now));
+            let curtailed = forecast.is_some()
+                && self.periods(entry).iter().any(|at| at.curtailed && (at.start..at.end).contains(&now));
+            Setpoint { power_kw, until: entry.due, curtailed }
+        });
+        match (running.is_some(), self.memory.ran_until.filter(|_| self.is_clock_behind())) {
+            (false, _) => self.memory.ran_until = None,
+            (true, Some(caught_up)) => self.look_again_by(caught_up),
+            (true, None) => {
+                self.memory.ran_until = Some(now);
+                self.look_again_by((Slot::containing(now) + 1).start());
+            }
+        }
+
+        let is_changed =
+            if self.device.runs_schedules { runs != self.memory.runs } else { setpoint != self.memory.setpoint };
+        self.unsent = if self.device.controller.is_some() { self.unsent + i64::from(is_changed) } else { 0 };
+        (self.memory.setpoint, self.memory.runs) = (setpoint, runs);
+        self.memory.outlook = self.current().map(|entry| self.outlook(entry));
+
+        let is_offline = self.memory.is_unreached || self.memory.status.online == Some(false);
+        self.changes.offline = (is_offline != self.memory.is_offline).then_some(is_offline);
+        self.memory.is_offline = is_offline;
+        let obeys = !is_offline || self.device.runs_schedules;
+        self.gauge().tell(now, setpoint.until.filter(|_| obeys).map(|until| (setpoint.power_kw, until)));
+    }
+
+    /// Whether the clock shows a time that the running offer has been through, as a Pi's does at boot.
+    pub(super) fn is_clock_behind(&self) -> bool {
+        self.memory.ran_until.is_some_and(|ran_until| self.now + NOTICE < ran_until)
+    }
+
+    pub fn lose_controller(&mut self) {
+        (self.memory.is_unreached, self.changes.is_retried) = (true, true);
+    }
+
+    /// The controller has answered an instruction, which was the `count`th change.
+    pub fn hear_controller(&mut self, sent: &Instruction, count: i64, begun: &[Begun]) {
+        let (now, is_appliance) = (self.now, self.is_appliance());
+        self.memory.is_unreached = false;
+        self.unsent = if self.unsent == count { 0 } else { self.unsent };
+        for entry in &mut self.offers {
+            let (is_told, start) = match sent {
+                Instruction::Schedule { runs } => (
+                    runs.iter().any(|run| run.offer == entry.id),
+                    begun.iter().find(|run| run.offer == entry.id).map(|run| run.start),
+                ),
+                // An appliance that is reached late runs whole from then.
+                Instruction::Power(setpoint) => {
+                    let is_told = entry.power.is_some() && setpoint.until.is_some();
+                    (is_told, (is_told && !self.memory.heard.contains(&entry.id)).then_some(now))
+                }
+            };
+            self.memory.heard.extend(is_told.then(|| entry.id.clone()));
+            if let Some(start) = start.filter(|start| is_appliance && (*start - now).abs() < HORIZON) {
+                controller::began_at(entry, start);
+            }
+        }
+    }
+
+    fn reach(&self, entry: &Entry) -> Reach {
+        match (&self.device.controller, self.memory.heard.contains(&entry.id)) {
+            (Some(_), false) => Reach::Unheard,
+            (Some(_), true) if self.device.runs_schedules && entry.schedule.is_some() => Reach::Held,
+            _ => Reach::Commanded,
+        }
+    }
+
+    fn drive(&self, entry: &Entry) -> Drive<'_> {
+        let task = self.task(entry).filter(|_| !self.is_appliance());
+        let is_hurried = task.is_some_and(|task| task.hurry_until.is_some());
+        Drive { kind: Some(&self.device.kind), window: task.map(|task| task.window.clone()), is_hurried }
+    }
+
+    fn periods(&self, entry: &Entry) -> Vec<Period> {
+        let scheduled = entry.schedule.as_ref().and_then(|schedule| Some((entry.offer().ok()?, schedule)));
+        scheduled.map(|(offer, schedule)| self.drive(entry).periods(&offer, schedule)).unwrap_or_default()
+    }
+
+    fn as_run(&self, entry: &Entry) -> Option<Run> {
+        let program = self.task(entry).and_then(|task| task.program.clone());
+        Some(Run { offer: entry.id.clone(), program, periods: self.periods(entry) })
+            .filter(|run| !run.periods.is_empty())
+    }
+
+    fn outlook(&self, entry: &Entry) -> Outlook {
+        let (periods, mut was_on) = (self.periods(entry), false);
+        let switches_on = |period: &&Period| !std::mem::replace(&mut was_on, period.power_kw.0 != 0.0) && was_on;
+        let next_start = periods.iter().filter(switches_on).map(|period| period.start).find(|start| *start > self.now);
+        let own_end = || entry.offer().map_or(self.now, |offer| offer.last_start() + offer.duration());
+        let deadline = self.task(entry).map_or_else(own_end, |task| task.window.end);
+        Outlook { id: entry.id.clone(), state: entry.state, state_reason: entry.reason.clone(), next_start, deadline }
+    }
+}

@@ -1,0 +1,151 @@
+//! What a device and its sensors report.
+
+use axum::http::StatusCode;
+use chrono::TimeDelta;
+use flexoffer::{Energy, Power, Slot, Time, limits::MAX_KWH};
+use serde::{Deserialize, Serialize};
+use vme_offer_book::HORIZON;
+use vme_service::{Problem, Result};
+
+use super::{Care, Reading};
+use crate::{
+    Kind,
+    device::{check_amount, check_temperature, require},
+};
+
+const MOST_READINGS_A_DAY: usize = 20_000;
+
+/// What is measured now. What is left out stays as it was.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Status {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub power_kw: Option<Power>,
+    /// A counter that only grows. For solar it counts production.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meter_kwh: Option<Energy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature_c: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside_c: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stored_kwh: Option<Energy>,
+    /// What a car still needs in its current offer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub needed_kwh: Option<Energy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugged_in: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub online: Option<bool>,
+}
+
+impl Status {
+    fn validate(&self, kind: &Kind) -> Result<(), String> {
+        let (is_car, holds_heat) = (matches!(kind, Kind::Ev { .. }), kind.heat(None).is_some());
+        let temperatures = [("temperatureC", self.temperature_c), ("outsideC", self.outside_c)];
+        for (field, value) in temperatures.into_iter().filter_map(|(field, value)| Some((field, value?))) {
+            require(holds_heat, format!("{field} is for heat pumps and water heaters"))
+                .and(check_temperature(field, value))?;
+        }
+        require(matches!(kind, Kind::Battery { .. }) || self.stored_kwh.is_none(), "storedKwh is for batteries")?;
+        require(
+            is_car || self.needed_kwh.is_none() && self.plugged_in.is_none(),
+            "neededKwh and pluggedIn are for cars",
+        )?;
+        check_amount("storedKwh", self.stored_kwh.unwrap_or_default().0)?;
+        check_amount("neededKwh", self.needed_kwh.unwrap_or_default().0)?;
+        check_amount("the size of powerKw", self.power_kw.unwrap_or_default().0.abs())?;
+        let counter = self.meter_kwh.unwrap_or_default().0;
+        require((0.0..=MAX_KWH).contains(&counter), format!("meterKwh must be from 0 to {MAX_KWH:e}"))
+    }
+
+    fn over(self, old: Self) -> Self {
+        Self {
+            power_kw: self.power_kw.or(old.power_kw),
+            meter_kwh: self.meter_kwh.or(old.meter_kwh),
+            temperature_c: self.temperature_c.or(old.temperature_c),
+            outside_c: self.outside_c.or(old.outside_c),
+            stored_kwh: self.stored_kwh.or(old.stored_kwh),
+            needed_kwh: self.needed_kwh.or(old.needed_kwh),
+            plugged_in: self.plugged_in.or(old.plugged_in),
+            online: self.online.or(old.online),
+        }
+    }
+}
+
+impl Reading {
+    fn validate(&self, now: Time) -> Result<(), String> {
+        let (length, days) = (self.end - self.start, HORIZON.num_days());
+        require(
+            length >= TimeDelta::milliseconds(1) && length <= HORIZON,
+            format!("end must be after start, by {days} days at most"),
+        )?;
+        require(self.start >= Time::UNIX_EPOCH, "start is before 1970")?;
+        require(self.end <= now + TimeDelta::days(1), format!("end is more than a day after now, {now}"))?;
+        check_amount("the size of energy", self.energy.0.abs())
+    }
+}
+
+impl Care {
+    pub fn take_status(&mut self, status: Status) -> Result<()> {
+        status.validate(&self.device.kind).map_err(Problem::invalid)?;
+        let (now, old) = (self.now, self.memory.status);
+        if status.power_kw.is_some() || status.meter_kwh.is_some() {
+            let counts_production = status.meter_kwh.is_some() && matches!(self.device.kind, Kind::Solar { .. });
+            let signed = |one: Reading| if counts_production { Reading { energy: -one.energy, ..one } } else { one };
+            let readings = self.memory.meter.sample(now, status.power_kw, status.meter_kwh);
+            self.note(readings.into_iter().map(signed).collect());
+        }
+        if status.online == Some(false) {
+            self.memory.meter.lose();
+        }
+        if let Some(level) = status.temperature_c.or(status.stored_kwh.map(|stored| stored.0)) {
+            self.measure(level);
+        }
+        self.memory.status = status.over(old);
+
+        let is_plugged = |status: Status| status.plugged_in != Some(false);
+        let has_moved = is_plugged(old) != is_plugged(self.memory.status);
+        let Some(task) = self.current().map(|entry| entry.id.clone()).and_then(|id| self.memory.tasks.get_mut(&id))
+        else {
+            return Ok(());
+        };
+        let has_begun = task.has_begun;
+        if has_moved && has_begun && status.plugged_in == Some(true) {
+            task.window.start = task.window.start.max(now);
+        }
+        if let Some(needed) = status.needed_kwh {
+            task.energy = Some(needed);
+            self.measure(0.0);
+        }
+        if has_moved && has_begun { self.offer_again() } else { Ok(()) }
+    }
+
+    pub fn take_readings(&mut self, readings: Vec<Reading>) -> Result<()> {
+        for (index, reading) in readings.iter().enumerate() {
+            reading.validate(self.now).map_err(|why| Problem::invalid(format!("[{index}]: {why}")))?;
+        }
+        let (today, (day, count)) = (Slot::containing(self.now).0 / 96, self.memory.readings);
+        self.memory.readings = (today, readings.len() + if day == today { count } else { 0 });
+        if self.memory.readings.1 > MOST_READINGS_A_DAY {
+            let detail = format!("a device may send {MOST_READINGS_A_DAY} readings a day");
+            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail));
+        }
+        self.note(readings);
+        Ok(())
+    }
+
+    fn note(&mut self, readings: Vec<Reading>) {
+        let (now, physics) = (self.now, self.physics());
+        for Reading { start, end, energy, .. } in readings.iter().copied() {
+            self.gauge().meter(start..end.min(now), energy.over(end - start));
+            self.gauge().forget_the_old(now, &physics);
+        }
+        self.changes.readings.extend(readings);
+    }
+
+    pub(super) fn measure(&mut self, level: f64) {
+        let (now, physics) = (self.now, self.physics());
+        self.gauge().measure(level, now, &physics);
+    }
+}
