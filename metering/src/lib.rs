@@ -34,6 +34,14 @@ pub use self::{
     sheet::{Metered, Quality, Series},
 };
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::{
+        formats::{Defaults, Reader},
+        sheet::{Folder, New, News, Sheet},
+    };
+}
+
 /// A part of the market, in whose database it keeps its tables.
 #[derive(Clone)]
 pub struct Meters {
