@@ -6,9 +6,10 @@ use std::{
 };
 
 use chrono::TimeDelta;
+use flexoffer::Slot;
 use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use super::{
@@ -24,6 +25,7 @@ const HOMES: usize = 4;
 const WASHES: [(&str, &str); 2] = [("06:15", "07:30"), ("07:30", "08:45")];
 /// The offers that make the load are for the evening, so their schedules keep changing.
 const EVENING: (&str, &str) = ("18:00", "23:00");
+const METER: &str = "freezer";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Load {
@@ -59,10 +61,14 @@ async fn nothing_is_lost_or_done_twice_in_a_hundred_kills() {
         homes.push(home);
     }
 
+    let silence = json!({"alerts": {"silence": {"kind": "silent", "minutes": 30, "device": METER}}});
+    cluster.operator("market").put("/market/settings/metering", silence).await;
+
     let load = watch::Sender::new(Load::On);
     let operators = ["market", AGGREGATORS[0], AGGREGATORS[1]].map(|service| cluster.operator(service));
-    let (taken, (prices, rounds), ()) = tokio::join!(
+    let (taken, readings, (prices, rounds), ()) = tokio::join!(
         join_all(homes.iter().enumerate().map(|(number, home)| keep_offering(home, AGGREGATORS[number % 2], &load))),
+        join_all(homes.iter().map(|home| keep_metering(home, &load))),
         keep_operating(operators, seed, &load),
         keep_killing(&mut cluster, &homes, seed, &load),
     );
@@ -80,8 +86,10 @@ async fn nothing_is_lost_or_done_twice_in_a_hundred_kills() {
         assert_eq!(home.runs().len(), WASHES.len(), "{}: {:?}", home.name, home.runs());
     }
     check_records(&cluster, &prices, &rounds).await;
+    check_readings(&cluster, &homes, &readings).await;
     let moves = cluster.events("OFFERS_MOVED").await.len();
     eprintln!("{} offers, {} price files, {} rounds and {moves} moves", taken.len(), prices.len(), rounds.len());
+    eprintln!("{readings:?} readings");
     assert!(taken.len() > 100 && !prices.is_empty() && !rounds.is_empty() && moves > 0, "too little has happened");
     assert!(!cluster.site.log().contains("ERROR"));
 }
@@ -155,6 +163,43 @@ async fn keep_offering<'a>(home: &'a Home, aggregator: &'static str, load: &watc
         sleep(Duration::from_millis(250)).await;
     }
     taken
+}
+
+/// The slot of a home's reading of this number, which is also its kWh. They go back in time, so the meter stays silent.
+fn metered_slot(number: i64) -> Slot {
+    Slot::containing(at("05:00")) + -number
+}
+
+/// Sends each reading until it is acknowledged, and never again. Returns how many were.
+async fn keep_metering(home: &Home, load: &watch::Sender<Load>) -> i64 {
+    let (mut taken, mut is_unanswered) = (0, false);
+    while is_unanswered || goes_on(load).await {
+        let slot = metered_slot(taken + 1);
+        let reading = json!({"device": METER, "start": slot, "end": slot + 1, "energy": taken + 1});
+        let receipt = home.attempt("POST", "/market/readings", &reading).await;
+        is_unanswered = receipt.is_none();
+        if let Some(receipt) = receipt {
+            assert_eq!(receipt["accepted"], 1, "{receipt}");
+            taken += 1;
+        }
+        sleep(Duration::from_millis(250)).await;
+    }
+    taken
+}
+
+async fn check_readings(cluster: &Cluster, homes: &[Home], taken: &[i64]) {
+    for (home, &taken) in homes.iter().zip(taken) {
+        assert!(taken > 50, "too little has happened");
+        let (from, to) = (metered_slot(taken), metered_slot(0));
+        let path = format!("/market/readings?owner={}&device={METER}&from={from}&to={to}", home.name);
+        let history = cluster.operator("market").get(&path).await;
+        let energy = Vec::from_iter(history["slots"].as_array().unwrap().iter().map(|slot| slot["energy"].as_f64()));
+        assert_eq!(energy, Vec::from_iter((1..=taken).rev().map(|kwh| Some(kwh as f64))), "{}", home.name);
+    }
+    for (kind, expected) in [("ALERT_BEGAN", HOMES), ("ALERT_ENDED", 0)] {
+        let events = cluster.events(kind).await;
+        assert_eq!(events.iter().filter(|event| event["metaData"]["rule"] == "silence").count(), expected, "{kind}");
+    }
 }
 
 /// Sets prices and asks for rounds, and repeats neither. Returns the files and the rounds that were acknowledged.
