@@ -100,9 +100,14 @@ impl TryFrom<Written> for Settings {
     }
 }
 
+/// An empty one counts as unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 impl Written {
     fn check(self) -> Result<Settings> {
-        let password = std::env::var(PASSWORD_VARIABLE).ok().filter(|password| !password.is_empty()).or(self.password);
+        let password = variable(PASSWORD_VARIABLE).or(self.password);
         ensure!(
             self.username.is_some() || password.is_none(),
             "a password, also {PASSWORD_VARIABLE}, needs a username"
@@ -114,7 +119,7 @@ impl Written {
             Ok((id, device))
         };
         Ok(Settings {
-            broker: Broker::new(&self.url, login, self.ca.as_deref())?,
+            broker: Broker::new(&variable("VME_MQTT_URL").unwrap_or(self.url), login, self.ca.as_deref())?,
             discovery_prefix: self.home_assistant.unwrap_or(true).then_some(prefix),
             devices: self.devices.into_iter().map(check).collect::<Result<_>>()?,
         })

@@ -1,1 +1,0 @@
-//! A home's agent with Mosquitto.
