@@ -16,6 +16,8 @@ pub struct Agenda {
     /// The load of the schedules that can no longer change.
     pub firm: Load,
     pub firm_and_hosted: Load,
+    /// Those of them whose agent could offer the rest again.
+    pub adjustable: Vec<(Entry, Offer)>,
     /// Numbers of entries that nobody need look at again. Those that never got a schedule have a reason.
     pub over: Vec<(i64, Option<String>)>,
     /// How many offers wait for prices, and when the first of them needs another round.
@@ -42,8 +44,11 @@ impl Agenda {
                 }
                 Step::Keep(offer, schedule) => {
                     agenda.firm.add(&offer, &schedule);
-                    if is_hosted(&entry) {
+                    if entry.is_hosted() {
                         agenda.firm_and_hosted.add(&offer, &schedule);
+                        if !offer.is_rigid() {
+                            agenda.adjustable.push((entry, offer));
+                        }
                     }
                 }
                 Step::Wait(until) => {
@@ -55,10 +60,6 @@ impl Agenda {
         }
         agenda
     }
-}
-
-pub fn is_hosted(entry: &Entry) -> bool {
-    entry.is_hosted()
 }
 
 fn decide(entry: &Entry, prices: &Prices, now: Time) -> Step {

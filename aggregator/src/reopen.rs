@@ -18,7 +18,6 @@ impl Aggregator {
     /// Asks agents to offer what is left of these firm offers, so that it can be planned again.
     ///
     /// It asks once. An agent that is away could not be given a new schedule either.
-    #[allow(dead_code)]
     pub(crate) fn ask_to_reopen<'a>(&self, entries: impl IntoIterator<Item = &'a Entry>) {
         let mut by_agent = HashMap::<&Jid, Vec<_>>::new();
         for entry in entries.into_iter().filter(|entry| entry.is_hosted() && entry.device.is_some()) {

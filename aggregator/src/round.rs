@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use axum::{Json, extract::State, http::Method};
-use flexoffer::{Grid, Load, Prices, Schedule, Time};
+use flexoffer::{Load, Prices, Schedule, Time};
 use rayon::prelude::*;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 use tokio::sync::MutexGuard;
 use vme_migrations::{Read, Row, Transaction};
 use vme_offer_book::{self as book, Entry};
-use vme_planner::Aggregation;
+use vme_planner::{Aggregation, Objective};
 use vme_service::{
     Api, Notice, Problem, Result, compute,
     events::{Event, OFFER_ASSIGNED},
@@ -19,19 +19,20 @@ use xep0332::Jid;
 
 use crate::{
     Aggregator, Summary,
-    agenda::{Agenda, is_hosted},
+    agenda::Agenda,
     macro_offers,
-    triggers::{CHANGES, PLANNED},
+    triggers::{CHANGES, PLANNED, UNCONFIRMED, revisit::Basis},
 };
 
 const IDS_PER_EVENT: usize = 1000;
+/// The document that holds the last round's [`Basis`].
+const BASIS: (&str, &str) = ("round", "basis");
 
 /// A round up to its bid.
 pub struct Draft {
     pub now: Time,
     pub prices: Prices,
-    /// With the firm schedules as part of its base load.
-    pub grid: Grid,
+    pub objective: Objective,
     pub agenda: Agenda,
     pub aggregation: Aggregation,
 }
@@ -57,15 +58,22 @@ pub async fn schedule_now(State(aggregator): State<Aggregator>) -> Result<Json<S
 
 impl Aggregator {
     async fn draft(&self, market: &Jid) -> Result<Draft> {
-        let Outlook { prices, grid } = self.context.get(market, "/outlook").await?;
+        let Outlook { prices, grid, rules } = self.context.get(market, "/outlook").await?;
         let mut entries = book::select(&self.database, "due IS NOT NULL", vec![]).await?;
         let now = self.context.now();
         compute(move || {
             entries.sort_unstable_by_key(|entry| entry.number);
             let agenda = Agenda::new(entries, &prices, now);
             let grid = grid.with_load(&agenda.firm);
-            let aggregation = vme_planner::aggregate(&agenda.offers, &prices, &grid, None);
-            Ok(Draft { now, prices, grid, aggregation: aggregation.map_err(Problem::conflict)?, agenda })
+            let aggregation =
+                vme_planner::aggregate_for(&rules.objective, &agenda.offers, &prices, &grid, None, &|_| {});
+            Ok(Draft {
+                now,
+                prices,
+                objective: rules.objective,
+                aggregation: aggregation.map_err(Problem::conflict)?,
+                agenda,
+            })
         })
         .await
     }
@@ -76,17 +84,25 @@ impl Aggregator {
         let changes = self.database.counter(CHANGES).await?;
         let market = self.context.provider(Api::BIDDING).await?;
         let draft = self.draft(&market).await?;
-        let position =
-            Position { macro_offers: draft.aggregation.macro_offers.clone(), firm: draft.agenda.firm.clone() };
+        let (draft, position) = compute(move || {
+            let macro_offers =
+                draft.aggregation.macro_offers.par_iter().map(to_raw_value).collect::<Result<Vec<_>, _>>()?;
+            let position = Position { macro_offers, firm: draft.agenda.firm.clone(), by_invitation: true };
+            Ok((draft, position))
+        })
+        .await?;
         let clearing: Clearing = self.context.call(Method::PUT, &market, "/position", &position).await?;
+        drop(position);
 
-        let (agenda, revised, macro_rows, hosted, mut summary) = compute(move || {
+        let (number, last) = (clearing.clearing, self.database.document(BASIS.0, BASIS.1).await?.flatten());
+        let (agenda, revised, macro_rows, hosted, mut summary, (basis, reopened)) = compute(move || {
             let schedules = draft.aggregation.split.disaggregate(&clearing.schedules).map_err(Problem::internal)?;
             let revised = revisions(&draft, &schedules)?;
             let macro_rows = macro_offers::rows(&draft, Some(&clearing.schedules))?;
-            let summary = Summary::new(&draft, &schedules)?;
+            let summary = Summary::new(&draft, &clearing.grid.with_load(&draft.agenda.firm), &schedules)?;
             let hosted = hosted_load(&draft.agenda, &schedules);
-            Ok((draft.agenda, revised, macro_rows, hosted, summary))
+            let review = review(&draft, clearing, last);
+            Ok((draft.agenda, revised, macro_rows, hosted, summary, review))
         })
         .await?;
         self.context.send(Method::PUT, &market, "/position/hosted", &hosted).await?;
@@ -100,14 +116,36 @@ impl Aggregator {
         macro_offers::replace(&mut transaction, macro_rows).await?;
         summary.keep(&mut transaction).await?;
         transaction.count_up_to(PLANNED, changes).await?;
+        let unconfirmed = transaction.counter(UNCONFIRMED).await?;
+        transaction.count(UNCONFIRMED, number - unconfirmed).await?;
+        transaction.put_document(BASIS.0, BASIS.1, &basis).await?;
         self.outbox.commit(transaction, events).await?;
 
         if let Some(time) = agenda.next_round {
             self.plan_by(time);
         }
         self.deliver_all().await?;
+        self.ask_to_reopen(&reopened);
+        if self.confirm().await.is_err() {
+            // The schedules are stored, so the round has succeeded. Its job tries again.
+            self.plan_by(self.context.now());
+        }
         Ok(summary)
     }
+}
+
+/// What this round has planned on, and the firm offers to plan again. Neither matters without an agent to ask.
+fn review(draft: &Draft, clearing: Clearing, last: Option<Basis>) -> (Option<Basis>, Vec<Entry>) {
+    if draft.agenda.adjustable.is_empty() && !draft.agenda.entries.iter().any(Entry::is_hosted) {
+        return (None, Vec::new());
+    }
+    let mut load = draft.agenda.firm.clone();
+    let planned = draft.aggregation.macro_offers.iter().zip(&clearing.schedules);
+    planned.for_each(|(offer, schedule)| load.add(offer, schedule));
+    let loaded = clearing.grid.with_load(&load);
+    let basis = Basis::new(draft, &loaded, clearing.overloads, last.as_ref());
+    let reopened = basis.worth_reopening(last.as_ref(), draft, &loaded);
+    (Some(basis), reopened)
 }
 
 /// The entry's number and the JSON of each schedule that is new. None leaves here that breaks its offer.
@@ -128,7 +166,7 @@ fn revisions(draft: &Draft, schedules: &[Schedule]) -> Result<Vec<(i64, String)>
 fn hosted_load(agenda: &Agenda, schedules: &[Schedule]) -> Load {
     let mut load = agenda.firm_and_hosted.clone();
     let planned = agenda.entries.iter().zip(&agenda.offers).zip(schedules);
-    planned.filter(|((entry, _), _)| is_hosted(entry)).for_each(|((_, offer), schedule)| load.add(offer, schedule));
+    planned.filter(|((entry, _), _)| entry.is_hosted()).for_each(|((_, offer), schedule)| load.add(offer, schedule));
     load
 }
 

@@ -1,7 +1,7 @@
 //! What a round achieved.
 
 use axum::{Json, extract::State};
-use flexoffer::{Schedule, Time};
+use flexoffer::{Grid, Schedule, Time};
 use serde::{Deserialize, Serialize};
 use vme_migrations::{Database, Read, Transaction, Value};
 use vme_planner::Report;
@@ -34,8 +34,10 @@ pub struct Summaries {
 
 impl Summary {
     /// The bound is that of the offers themselves, so what aggregation loses shows as missed saving.
-    pub(crate) fn new(draft: &Draft, schedules: &[Schedule]) -> Result<Self> {
-        let Draft { now, prices, grid, agenda, aggregation } = draft;
+    ///
+    /// `grid` has the firm schedules, and what the others hold after the clearing, as part of its base load.
+    pub(crate) fn new(draft: &Draft, grid: &Grid, schedules: &[Schedule]) -> Result<Self> {
+        let Draft { now, prices, agenda, aggregation, .. } = draft;
         let report =
             aggregation.report.for_schedules(&agenda.offers, schedules, prices, grid).map_err(Problem::internal)?;
         let (macro_offers, saving) = (aggregation.macro_offers.len(), report.unmanaged_cost - report.cost);

@@ -17,17 +17,18 @@ use vme_service::{
     sha256,
 };
 
-use crate::Market;
+use crate::{Market, clearing::triggers::Change, curtailments};
 
-const KIND: &str = "market";
+pub const KIND: &str = "market";
 /// The audit trail keeps a file of up to this size whole, and of any other its hash.
 const LARGEST_AUDITED_FILE: usize = 4096;
 /// An estimate of an unknown price rests on so many known ones.
 const PRICES_PER_ESTIMATE: i64 = 96;
+/// Base load is forecast so far ahead.
+const FORECAST_SLOTS: i64 = 3 * 96;
 
 impl Market {
-    /// The prices from one slot up to another.
-    pub(crate) async fn prices(&self, from: Slot, to: Slot) -> Result<Prices> {
+    pub(crate) async fn prices(&self, Range { start: from, end: to }: Range<Slot>) -> Result<Prices> {
         let sql = "SELECT slot, price FROM prices WHERE slot >= $1 AND slot < $2 ORDER BY slot";
         let rows = self.database.rows(sql, vec![from.0.into(), to.0.into()]).await?;
         let prices = rows.iter().map(|row| Ok((Slot(row.try_get(0)?), Price(row.try_get(1)?))));
@@ -42,12 +43,25 @@ impl Market {
         let after = "SELECT MAX(slot) FROM (SELECT slot FROM prices WHERE slot >= $1 ORDER BY slot LIMIT $2) AS near";
         let edge = |sql, slot: Slot| self.database.integer(sql, vec![slot.0.into(), PRICES_PER_ESTIMATE.into()]);
         let from = edge(before, slots.start).await?.map_or(slots.start, Slot);
-        self.prices(from, edge(after, slots.end).await?.map_or(slots.end, |last| Slot(last + 1))).await
+        self.prices(from..edge(after, slots.end).await?.map_or(slots.end, |last| Slot(last + 1))).await
     }
 
     /// As it was last put.
     pub(crate) async fn grid(&self) -> Result<Grid> {
         Ok(self.database.document(KIND, "grid").await?.unwrap_or_default())
+    }
+
+    /// The grid that is cleared on: with the limits that are lowered, and forecasts where it has no base load.
+    pub(crate) async fn working_grid(&self) -> Result<Grid> {
+        let now = Slot::containing(self.context.now());
+        let grid = self.meters.with_base_load(self.grid().await?, now..now + FORECAST_SLOTS).await?;
+        let lowered = curtailments::in_force(&self.database, now).await?;
+        compute(move || curtailments::apply(grid, &lowered, now)).await
+    }
+
+    /// Where a trader is enrolled.
+    pub(crate) fn area_of(&self, trader: &str) -> String {
+        self.context.directory.by_name(trader).map(|identity| identity.location.clone()).unwrap_or_default()
     }
 
     /// The grids that held in these slots, in order, each with the slot before which it ends.
@@ -76,13 +90,18 @@ async fn retire_grid(transaction: &mut Transaction, now: Slot) -> Result<()> {
 
 #[derive(Deserialize)]
 pub struct Period {
-    from: Option<Time>,
-    to: Option<Time>,
+    pub from: Option<Time>,
+    pub to: Option<Time>,
+}
+
+impl Period {
+    pub fn slots(&self) -> Range<Slot> {
+        self.from.map_or(Slot(i64::MIN), Slot::containing)..self.to.map_or(Slot(i64::MAX), Slot::at_or_after)
+    }
 }
 
 pub async fn show_prices(State(market): State<Market>, Query(period): Query<Period>) -> Result<Json<Prices>> {
-    let from = period.from.map_or(Slot(i64::MIN), Slot::containing);
-    market.prices(from, period.to.map_or(Slot(i64::MAX), Slot::at_or_after)).await.map(Json)
+    market.prices(period.slots()).await.map(Json)
 }
 
 /// Adds to the known prices. Where a slot has one already, the new one holds.
@@ -104,7 +123,7 @@ pub async fn set_prices(State(market): State<Market>, caller: Caller, file: Byte
     let (from, to) = prices.span().map(|span| (span.start, span.end)).unzip();
     let read = json!({"slots": prices.iter().count(), "from": from, "to": to, "currency": prices.currency()});
     let deed = Deed::new(&caller.name, "prices.set", json!({"read": read, "file": audited}));
-    market.outbox.commit(transaction, vec![changed("prices")?, deed.into()]).await?;
+    market.commit_change(transaction, Change::Conditions, vec![changed("prices")?, deed.into()]).await?;
     Ok(Json(read))
 }
 
@@ -122,17 +141,26 @@ pub async fn set_grid(State(market): State<Market>, caller: Caller, file: Bytes)
     transaction.put_document(KIND, "grid", &grid).await?;
     let read = json!({"locations": grid.locations().len()});
     let deed = Deed::new(&caller.name, "limits.set", json!({"read": read, "file": audited}));
-    market.outbox.commit(transaction, vec![changed("grid")?, deed.into()]).await?;
+    market.commit_change(transaction, Change::Conditions, vec![changed("grid")?, deed.into()]).await?;
     Ok(Json(read))
+}
+
+fn news(what: &str) -> Result<Event> {
+    Ok(Event::new(MARKET_CHANGED, &json!({"what": what}))?.with("what", what))
 }
 
 /// Has the aggregators plan again.
 pub fn changed(what: &str) -> Result<Notice> {
-    let event = Event::new(MARKET_CHANGED, &json!({"what": what}))?.with("what", what);
-    Ok(event.for_roles(&[Role::Aggregator, Role::Trader, Role::Grid, Role::Home]).into())
+    Ok(news(what)?.for_roles(&[Role::Aggregator, Role::Trader, Role::Grid, Role::Home]).into())
 }
 
-fn describe(file: &[u8]) -> Value {
+/// Has one of them plan again.
+pub fn tell(trader: &str, what: &str) -> Result<Notice> {
+    Ok(news(what)?.of(trader).into())
+}
+
+/// For the audit trail.
+pub fn describe(file: &[u8]) -> Value {
     let text = (file.len() <= LARGEST_AUDITED_FILE).then(|| String::from_utf8_lossy(file));
     json!({"bytes": file.len(), "sha256": sha256(file), "text": text})
 }

@@ -1,8 +1,14 @@
-//! The market: it keeps the prices and the grid's limits, and clears traders' macro offers against them.
+//! The market: it keeps the prices and the grid's limits, and clears macro offers and plain bids against them.
 
+mod bids;
 mod bills;
+mod books;
 mod clearing;
 mod conditions;
+mod curtailments;
+mod packed;
+mod positions;
+mod settings;
 mod tariffs;
 
 use std::sync::Arc;
@@ -19,6 +25,7 @@ struct Market {
     meters: Meters,
     /// Held for a whole clearing, so that no room is sold twice.
     clearing: Arc<tokio::sync::Mutex<()>>,
+    meetings: Arc<clearing::meeting::Meetings>,
 }
 
 pub async fn start(context: Context, database: Database) -> Result<Service> {
@@ -29,7 +36,9 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         context: context.clone(),
         database,
         clearing: Arc::default(),
+        meetings: Arc::default(),
     };
+    market.resume();
     let (bills, book) = bills::start(&market).await?;
     Ok(Routes::new(&context)
         .merge(market.meters.routes(), market.meters.clone())
@@ -38,10 +47,29 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         .put(Api::SET_PRICES, "/prices", conditions::set_prices)
         .get(Api::GRID, "/grid", conditions::show_grid)
         .put(Api::SET_GRID, "/grid", conditions::set_grid)
-        .get(Api::BIDDING, "/outlook", clearing::outlook)
-        .put(Api::BIDDING, "/position", clearing::clear)
-        .delete(Api::BIDDING, "/position", clearing::give_up)
-        .put(Api::BIDDING, "/position/hosted", clearing::note_hosted)
-        .on_event(OFFERS_MOVED, "/moves", clearing::release_hosted)
+        .get(Api::SET_GRID, "/curtailments", curtailments::list)
+        .get(Api::SET_GRID, "/curtailments/{id}", curtailments::show)
+        .put(Api::SET_GRID, "/curtailments/{id}", curtailments::lower)
+        .delete(Api::SET_GRID, "/curtailments/{id}", curtailments::lift)
+        .get(Api::BIDDING, "/outlook", positions::outlook)
+        .get(Api::BIDDING, "/position", positions::show)
+        .put(Api::BIDDING, "/position", positions::bid)
+        .delete(Api::BIDDING, "/position", positions::give_up)
+        .put(Api::BIDDING, "/position/hosted", positions::note_hosted)
+        .put(Api::BIDDING, "/position/confirmed", positions::confirm)
+        .on_event(OFFERS_MOVED, "/moves", positions::release_hosted)
+        .get(Api::BIDDING, "/gate", settings::show_gate)
+        .get(Api::BIDDING, "/bids", bids::list)
+        .post(Api::BIDDING, "/bids", bids::intake::submit)
+        .get(Api::BIDDING, "/bids/{id}", bids::show)
+        .delete(Api::BIDDING, "/bids/{id}", bids::withdraw)
+        .get(Api::LOCAL_PRICES, "/prices/local", tariffs::show)
+        .post(Api::CLEARING, "/clear", clearing::clear_now)
+        .get(Api::CLEARING, "/curves", bids::curves::show)
+        .get(Api::CLEARING, "/clearings", clearing::archive::list)
+        .get(Api::CLEARING, "/clearings/{id}", clearing::archive::show)
+        .post(Api::CLEARING, "/clearings/{id}/replay", clearing::archive::replay)
+        .get(Api::MARKET_SETTINGS, "/settings/clearing", settings::show)
+        .put(Api::MARKET_SETTINGS, "/settings/clearing", settings::set)
         .finish(market, ErrorForm::ProblemDocument))
 }

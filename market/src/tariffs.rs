@@ -6,12 +6,24 @@ use std::{
     sync::Arc,
 };
 
-use flexoffer::{Conditions, Energy, Grid, Price, Slot};
+use axum::{
+    Json,
+    extract::{Query, State},
+};
+use flexoffer::{Conditions, Grid, Location, Price, Slot};
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use vme_migrations::{Read, Row};
-use vme_service::Result;
+use vme_service::{Caller, Problem, Result, Role};
 
-use crate::Market;
+use crate::{Market, conditions::Period, settings::Gate};
+
+/// What one request may ask for: a day always, and more while the slots times the locations stay few.
+const DEFAULT_SLOTS: i64 = 96;
+const MOST_SLOTS: i64 = 31 * 96;
+const MOST_CELLS: i64 = 250_000;
+/// The planner's prices have six decimals.
+const ROUNDING: f64 = 1e-6;
 
 /// The prices of one slot.
 pub(crate) struct Tariff {
@@ -23,18 +35,6 @@ pub(crate) struct Tariff {
     pub estimated: bool,
     /// For each of the grid's locations, with fees and congestion in it.
     pub local: Vec<Price>,
-}
-
-/// A bid as far as it was accepted.
-pub(crate) struct Trade {
-    pub owner: String,
-    pub id: String,
-    pub slot: Slot,
-    pub location: String,
-    /// Positive if bought, negative if sold.
-    pub energy: Energy,
-    /// The local price when the gate closed. It stays, also if the outside price is corrected later.
-    pub price: Price,
 }
 
 /// How a clearing has priced a location, where that is not its parent's price plus the usual fee.
@@ -52,6 +52,22 @@ pub(crate) type Departures = BTreeMap<String, Departure>;
 /// The fee on one more kWh, if nothing flows but the base load.
 fn usual_step(at: Conditions) -> f64 {
     if at.base.0 < 0.0 { -at.export_fee.0 } else { at.import_fee.0 }
+}
+
+/// Whether a location's fees alone can set it this far apart from its parent's price.
+pub fn is_fee(at: Conditions, step: f64) -> bool {
+    (-at.export_fee.0 - ROUNDING..=at.import_fee.0 + ROUNDING).contains(&step)
+}
+
+/// What [`Tariff::new`] needs to arrive at these prices, which are for each of the grid's locations.
+pub fn departures(grid: &Grid, slot: Slot, outside: Option<Price>, local: &[Option<Price>]) -> Departures {
+    let departure = |(location, &price): (&Location, &Option<Price>)| {
+        let (price, above) = (price?, location.parent.map_or(outside, |above| local[above]));
+        let (at, step) = (location.at(slot), above.map_or(f64::INFINITY, |above| price.0 - above.0));
+        let departure = if is_fee(at, step) { Departure::Step(step) } else { Departure::Own(price) };
+        ((step - usual_step(at)).abs() > ROUNDING).then(|| (location.name.clone(), departure))
+    };
+    grid.locations().iter().zip(local).filter_map(departure).collect()
 }
 
 impl Tariff {
@@ -101,23 +117,54 @@ impl Market {
         };
         Ok(Slot::each(slots.clone()).zip(prices.series(slots).unwrap_or_default()).map(tariff).collect())
     }
+}
 
-    /// The accepted bids, in the order of their slots. They are final once their slot has begun.
-    pub(crate) async fn trades(&self, slots: Range<Slot>) -> Result<Vec<Trade>> {
-        let sql = "SELECT owner, id, slot, location, buys, accepted, local_price FROM bids
-                   WHERE slot >= $1 AND slot < $2 AND accepted > 0 ORDER BY slot, number";
-        let rows = self.database.rows(sql, vec![slots.start.0.into(), slots.end.0.into()]).await?;
-        let trade = |row: &vme_migrations::AnyRow| {
-            let accepted = Energy(row.try_get(5)?);
-            Ok(Trade {
-                owner: row.try_get(0)?,
-                id: row.try_get(1)?,
-                slot: Slot(row.try_get(2)?),
-                location: row.try_get(3)?,
-                energy: if row.try_get(4)? { accepted } else { -accepted },
-                price: Price(row.try_get(6)?),
-            })
-        };
-        rows.iter().map(trade).collect()
+#[derive(Deserialize)]
+pub struct Place {
+    location: Option<String>,
+}
+
+/// Without a `location`, those of a home's own, and for others those of every location.
+pub async fn show(
+    State(market): State<Market>,
+    caller: Caller,
+    Query(period): Query<Period>,
+    Query(Place { location }): Query<Place>,
+) -> Result<Json<Box<RawValue>>> {
+    let now = market.context.now();
+    let from = Slot::containing(period.from.unwrap_or(now));
+    let slots = from..period.to.map_or(from + DEFAULT_SLOTS, Slot::at_or_after).max(from);
+    let location = location.or_else(|| (caller.role == Role::Home).then(|| caller.location.clone()));
+    let count = slots.end - slots.start;
+    let cells = count.saturating_mul(market.grid().await?.locations().len() as i64);
+    if count > MOST_SLOTS || count > DEFAULT_SLOTS && cells > MOST_CELLS {
+        return Err(Problem::invalid("from and to are too far apart: ask for a shorter period at a time"));
     }
+    let (tariffs, open) = (market.tariffs(slots).await?, Gate::read(&market.database).await?.first_open(now));
+    let mut prices = Vec::new();
+    for tariff in &tariffs {
+        let all = tariff.grid.locations().iter().map(|location| &location.name).filter(|_| location.is_none());
+        prices.extend(location.iter().chain(all).map(|location| Published {
+            start: tariff.slot,
+            location,
+            price: tariff.at(location),
+            outside_price: tariff.outside,
+            fees: tariff.fees_at(location),
+            estimated: tariff.estimated,
+            firm: tariff.slot < open,
+        }));
+    }
+    Ok(Json(to_raw_value(&BTreeMap::from([("prices", prices)]))?))
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Published<'a> {
+    start: Slot,
+    location: &'a str,
+    price: Price,
+    outside_price: Price,
+    fees: Price,
+    estimated: bool,
+    firm: bool,
 }

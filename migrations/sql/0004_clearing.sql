@@ -19,8 +19,12 @@ CREATE INDEX bids_by_slot ON bids (slot, owner);
 CREATE INDEX bids_by_owner ON bids (owner, number);
 
 -- The macro offers that each trader last sent, and what they were awarded. Both are compressed JSON.
+-- `last_start` is the latest slot in which one of the schedules starts, and `address` where the trader last called from.
 CREATE TABLE books (
     trader TEXT PRIMARY KEY,
+    by_invitation BIGINT NOT NULL,
+    address TEXT,
+    last_start BIGINT NOT NULL,
     offers BYTEA NOT NULL,
     award BYTEA NOT NULL
 );
@@ -36,6 +40,15 @@ CREATE TABLE past_grids (
     ends BIGINT PRIMARY KEY,
     body TEXT NOT NULL
 );
+
+-- Limits that the grid operator has lowered until the slot `ends`.
+CREATE TABLE curtailments (
+    number BIGINT PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    ends BIGINT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX curtailments_by_end ON curtailments (ends);
 
 -- `mark` counts the bytes that have been kept before this one, so that the oldest can be dropped.
 CREATE TABLE clearings (

@@ -1,7 +1,8 @@
 //! Between a trader and the market.
 
-use flexoffer::{Grid, Load, Offer, Prices, Schedule};
+use flexoffer::{Grid, Load, Prices, Schedule};
 use serde::{Deserialize, Serialize};
+use vme_planner::{Overload, Rules};
 
 /// The market's `GET /outlook`: what a trader plans against.
 #[derive(Debug, Serialize, Deserialize)]
@@ -9,16 +10,21 @@ pub struct Outlook {
     pub prices: Prices,
     /// Its base load includes what other traders have been sold.
     pub grid: Grid,
+    pub rules: Rules,
 }
 
 /// From a trader to the market's `PUT /position`. It replaces the trader's last one.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Position {
-    pub macro_offers: Vec<Offer>,
+pub struct Position<Offers> {
+    /// A list of offers. It is long, so each side has its own way to handle it on all cores.
+    pub macro_offers: Offers,
     /// Schedules that can no longer change.
     #[serde(default)]
     pub firm: Load,
+    /// Its schedules change only in answer to its next position, for which the market may invite it.
+    #[serde(default)]
+    pub by_invitation: bool,
 }
 
 /// The payload of [`crate::events::OFFERS_MOVED`].
@@ -32,7 +38,18 @@ pub struct Move {
 /// The market's answer to a [`Position`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Clearing {
+    /// The clearing's number.
+    pub clearing: i64,
     /// One for each macro offer, in order.
     pub schedules: Vec<Schedule>,
-    pub report: vme_planner::Report,
+    /// As in the [`Outlook`], but with what the others hold after this clearing.
+    pub grid: Grid,
+    pub overloads: Vec<Overload>,
+}
+
+/// From a trader to the market's `PUT /position/confirmed`: it has stored the schedules of this clearing.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Confirmation {
+    pub clearing: i64,
 }

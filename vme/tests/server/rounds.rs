@@ -86,7 +86,7 @@ async fn the_room_that_one_trader_has_bought_is_not_sold_to_another() {
     let server = Server::start("08:00");
     server.set_hourly_prices("09:00", &[90.0, 10.0, 50.0]).await;
     server.set_grid(",,0,4,,\n").await;
-    let position = json!({"macroOffers": [shiftable("1", "09:00", "11:00", &[1.0; 4])]});
+    let position = json!({"macroOffers": [shiftable("1", "10:00", "10:00", &[1.0; 4])]});
     let clearing = server.enroll("rival", "trader", "").put("/market/position", position).await;
     assert_eq!(clearing["schedules"][0]["start"], stamp("10:00"));
     server.operator().post(OFFERS, shiftable("ours", "09:00", "11:00", &[1.0; 4])).await;

@@ -1,16 +1,23 @@
 //! When a round runs by itself: after changes, and before a deadline.
 
-use axum::{extract::State, http::StatusCode};
+pub mod revisit;
+
+use axum::{
+    extract::State,
+    http::{Method, StatusCode},
+};
 use chrono::TimeDelta;
 use flexoffer::Time;
 use vme_migrations::{Read, Transaction};
-use vme_service::Result;
+use vme_service::{Api, Result, messages::Confirmation};
 
 use crate::{Aggregator, agenda::LEAD};
 
 /// Counters: a round is owed while the first is ahead of the second, also after a restart.
 pub const CHANGES: &str = "changes";
 pub const PLANNED: &str = "changes planned";
+/// The clearing whose schedules are stored, until the market knows that. Otherwise 0.
+pub const UNCONFIRMED: &str = "unconfirmed clearing";
 
 /// Changes are gathered, so that a trickle of offers does not keep the planner busy.
 const GATHER_FEW: TimeDelta = TimeDelta::seconds(30);
@@ -35,6 +42,19 @@ impl Aggregator {
         Ok(committed?)
     }
 
+    /// Until it hears this, the market must reckon with the schedules of the round before too.
+    pub(crate) async fn confirm(&self) -> Result<()> {
+        let clearing = self.database.counter(UNCONFIRMED).await?;
+        if clearing != 0 {
+            let market = self.context.provider(Api::BIDDING).await?;
+            self.context.send(Method::PUT, &market, "/position/confirmed", &Confirmation { clearing }).await?;
+            let mut transaction = self.database.write().await?;
+            transaction.count(UNCONFIRMED, -clearing).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn plan_by(&self, time: Time) {
         self.context.run_by(time, "the round", self.clone(), plan_if_needed);
     }
@@ -46,12 +66,12 @@ async fn plan_if_needed(aggregator: Aggregator) -> Result<Option<Time>> {
     let last_call = deadline.and_then(Time::from_timestamp_millis).map(|deadline| deadline - LEAD);
     let changed = database.counter(CHANGES).await? > database.counter(PLANNED).await?;
     if !changed && last_call.is_none_or(|time| time > aggregator.context.now()) {
-        return Ok(last_call);
+        return aggregator.confirm().await.map(|()| last_call);
     }
     aggregator.round(&planning).await.map(|_| None)
 }
 
-/// Prices or limits have changed.
+/// Prices, limits or the room left have changed, or the market invites us to a clearing.
 pub async fn hear_from_market(State(aggregator): State<Aggregator>) -> Result<StatusCode> {
     let transaction = aggregator.database.write().await?;
     aggregator.commit_changes(transaction, 1, Some(aggregator.context.now())).await?;

@@ -1,0 +1,151 @@
+//! Plain bids: how they are stored, listed and withdrawn.
+
+pub mod curves;
+pub mod intake;
+
+use std::ops::Range;
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
+use flexoffer::{Bid, Energy, Load, Price, Side, Slot};
+use serde::Serialize;
+use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Value};
+use vme_service::{Paging, Problem, Result, Scope};
+
+use crate::{Market, clearing::triggers::Change, conditions::Period, settings::Gate};
+
+const COLUMNS: &str = "number, owner, id, slot, location, buys, energy, price, accepted, local_price";
+
+/// A bid in the book.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    #[serde(skip)]
+    pub number: i64,
+    pub owner: String,
+    #[serde(flatten)]
+    pub bid: Bid,
+    pub accepted: Energy,
+    /// None until a clearing has seen it.
+    pub local_price: Option<Price>,
+}
+
+/// A bid as far as it was accepted.
+pub(crate) struct Trade {
+    pub owner: String,
+    pub id: String,
+    pub slot: Slot,
+    pub location: String,
+    /// Positive if bought, negative if sold.
+    pub energy: Energy,
+    /// The local price when the gate closed. It stays, also if the outside price is corrected later.
+    pub price: Price,
+}
+
+fn entry(row: &AnyRow) -> Result<Entry> {
+    let bid = Bid {
+        id: row.try_get(2)?,
+        start: Slot(row.try_get(3)?),
+        location: row.try_get(4)?,
+        side: if row.try_get(5)? { Side::Buy } else { Side::Sell },
+        energy: Energy(row.try_get(6)?),
+        price: Price(row.try_get(7)?),
+    };
+    let (accepted, local_price) = (Energy(row.try_get(8)?), row.try_get::<Option<f64>, _>(9)?.map(Price));
+    Ok(Entry { number: row.try_get(0)?, owner: row.try_get(1)?, bid, accepted, local_price })
+}
+
+/// The bids that meet `condition`, which is the rest of a query after `WHERE`.
+pub async fn select(source: impl Read, condition: &str, values: Vec<Value>) -> Result<Vec<Entry>> {
+    let sql = format!("SELECT {COLUMNS} FROM bids WHERE {condition}");
+    source.rows(AssertSqlSafe(sql), values).await?.iter().map(entry).collect()
+}
+
+impl Market {
+    /// The accepted bids, in the order of their slots. They are final once their slot has begun.
+    pub(crate) async fn trades(&self, slots: Range<Slot>) -> Result<Vec<Trade>> {
+        let condition = "slot >= $1 AND slot < $2 AND accepted > 0 ORDER BY slot, number";
+        let entries = select(&self.database, condition, vec![slots.start.0.into(), slots.end.0.into()]).await?;
+        let trade = |Entry { owner, bid, accepted, local_price, .. }| Trade {
+            owner,
+            id: bid.id,
+            slot: bid.start,
+            location: bid.location,
+            energy: bid.side.load(accepted),
+            price: local_price.unwrap_or(bid.price),
+        };
+        Ok(entries.into_iter().map(trade).collect())
+    }
+
+    /// What the accepted bids add up to.
+    pub(crate) async fn traded(&self, slots: Range<Slot>) -> Result<Load> {
+        let sql = "SELECT location, slot, SUM(CASE WHEN buys = 1 THEN accepted ELSE -accepted END) FROM bids
+                   WHERE slot >= $1 AND slot < $2 AND accepted > 0 GROUP BY slot, location";
+        let mut load = Load::default();
+        for row in self.database.rows(sql, vec![slots.start.0.into(), slots.end.0.into()]).await? {
+            load.add_at(row.try_get(0)?, [(Slot(row.try_get(1)?), Energy(row.try_get(2)?))]);
+        }
+        Ok(load)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Shown {
+    #[serde(flatten)]
+    entry: Entry,
+    /// Its gate has closed.
+    firm: bool,
+}
+
+#[derive(Serialize)]
+pub struct Page {
+    bids: Vec<Shown>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+pub async fn list(
+    State(market): State<Market>,
+    scope: Scope,
+    paging: Paging,
+    Query(period): Query<Period>,
+) -> Result<Json<Page>> {
+    let slots = period.slots();
+    let mut values = vec![slots.start.0.into(), slots.end.0.into(), paging.after.into(), paging.fetch().into()];
+    let mut condition = "slot >= $1 AND slot < $2 AND number > $3 ORDER BY number LIMIT $4".to_owned();
+    if !scope.everybody {
+        condition.insert_str(0, "owner = $5 AND ");
+        values.push(scope.owner.into());
+    }
+    let mut entries = select(&market.database, &condition, values).await?;
+    let next = paging.cut(&mut entries, |entry| entry.number);
+    let open = Gate::read(&market.database).await?.first_open(market.context.now());
+    let bids = entries.into_iter().map(|entry| Shown { firm: entry.bid.start < open, entry }).collect();
+    Ok(Json(Page { bids, next }))
+}
+
+/// An id that has been used again means its latest bid.
+async fn find(source: impl Read, scope: &Scope, id: &str) -> Result<Entry> {
+    let (by_id, values) = scope.by_id(id);
+    let latest = "NOT EXISTS (SELECT 1 FROM bids AS later
+                  WHERE later.owner = bids.owner AND later.id = bids.id AND later.slot > bids.slot)";
+    scope.pick("bid", id, select(source, &format!("{latest} AND {by_id}"), values).await?, |entry| &entry.owner)
+}
+
+pub async fn show(State(market): State<Market>, scope: Scope, Path(id): Path<String>) -> Result<Json<Shown>> {
+    let entry = find(&market.database, &scope, &id).await?;
+    let firm = entry.bid.start < Gate::read(&market.database).await?.first_open(market.context.now());
+    Ok(Json(Shown { entry, firm }))
+}
+
+pub async fn withdraw(State(market): State<Market>, scope: Scope, Path(id): Path<String>) -> Result<StatusCode> {
+    let mut transaction = market.database.write().await?;
+    let entry = find(&mut transaction, &scope, &id).await?;
+    Gate::read(&mut transaction).await?.check(entry.bid.start, market.context.now()).map_err(Problem::conflict)?;
+    transaction.execute("DELETE FROM bids WHERE number = $1", vec![entry.number.into()]).await?;
+    market.commit_change(transaction, Change::Bids, Vec::new()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

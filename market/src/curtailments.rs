@@ -1,0 +1,233 @@
+//! Limits that the grid operator lowers for a while, and what that has delivered.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::Range,
+};
+
+use axum::{
+    Json,
+    extract::{Path, State},
+    http::StatusCode,
+};
+use flexoffer::{
+    Grid, Power, Slot, Time,
+    limits::{MAX_KW, MAX_NAME_BYTES},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use vme_metering::{Day, Metered, Quality};
+use vme_migrations::{Read, Row, Transaction};
+use vme_service::{Caller, Deed, JsonBody, Paging, Problem, Result, Role};
+
+use crate::{Market, clearing::triggers::Change, conditions::changed, positions::HORIZON_DAYS};
+
+/// Anything longer or later belongs in the grid file.
+const MOST_DAYS_AHEAD: i64 = 7;
+const MOST_IN_FORCE: usize = 1000;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Order {
+    #[serde(default)]
+    location: String,
+    /// Now, if it is left out.
+    start: Option<Time>,
+    end: Time,
+    import_limit_kw: Option<Power>,
+    export_limit_kw: Option<Power>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Curtailment {
+    id: String,
+    order: Order,
+    /// The order's period rounded outward, without what had passed before it came, and cut short if it was lifted.
+    slots: Range<Slot>,
+    /// The load that was planned in each of these slots when the order came, and as of the last clearing before it.
+    before: Vec<Power>,
+    after: Vec<Power>,
+}
+
+/// Those that have not ended.
+pub async fn in_force(source: impl Read, now: Slot) -> Result<Vec<Curtailment>> {
+    Ok(source.json("SELECT body FROM curtailments WHERE ends > $1 ORDER BY number", vec![now.0.into()]).await?)
+}
+
+/// The grid with these limits wherever they are lower than its own. It is right for all that can be cleared from `now`.
+pub fn apply(grid: Grid, curtailments: &[Curtailment], now: Slot) -> Result<Grid> {
+    if curtailments.is_empty() {
+        return Ok(grid);
+    }
+    let (mut written, slots) = (serde_json::to_value(&grid)?, now..now + HORIZON_DAYS * 96);
+    for (index, location) in grid.locations().iter().enumerate() {
+        let here = Vec::from_iter(curtailments.iter().filter(|one| one.order.location == location.name));
+        let Some(end) = here.iter().map(|one| one.slots.end).max() else { continue };
+        let mut limits = Vec::from_iter(location.over(slots.clone()).map(|at| [at.import_limit, at.export_limit]));
+        for (slot, limits) in Slot::each(now..end).zip(&mut limits) {
+            for Curtailment { order, .. } in here.iter().filter(|one| one.slots.contains(&slot)) {
+                for (limit, lowered) in limits.iter_mut().zip([order.import_limit_kw, order.export_limit_kw]) {
+                    limit.0 = limit.0.min(lowered.map_or(f64::INFINITY, |kw| kw.0));
+                }
+            }
+        }
+        for (side, field) in ["importLimitKw", "exportLimitKw"].into_iter().enumerate() {
+            // JSON writes infinity as null, which is no limit.
+            let values = Vec::from_iter(limits.iter().map(|both| both[side]));
+            written["locations"][index][field] = json!({"start": now, "values": values});
+        }
+    }
+    Ok(serde_json::from_value(written)?)
+}
+
+/// The load at a location, on a grid whose base load holds all that is planned.
+fn planned(grid: &Grid, location: &str, slot: Slot) -> Power {
+    grid.index_of(location).map_or(Power(0.0), |index| grid.locations()[index].at(slot).base)
+}
+
+impl Curtailment {
+    /// Notes a clearing's plan for the slots that have yet to begin, and says whether that is new.
+    pub fn follow(&mut self, loaded: &Grid, now: Slot) -> bool {
+        let mut is_new = false;
+        for (slot, after) in Slot::each(self.slots.clone()).zip(&mut self.after).filter(|(slot, _)| *slot > now) {
+            let load = planned(loaded, &self.order.location, slot);
+            is_new |= std::mem::replace(after, load) != load;
+        }
+        is_new
+    }
+
+    pub async fn store(&self, transaction: &mut Transaction) -> Result<()> {
+        let sql = "INSERT INTO curtailments VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (id) DO UPDATE SET ends = excluded.ends, body = excluded.body";
+        let (number, body) = (transaction.count("curtailments", 1).await?, vme_migrations::Value::json(self)?);
+        transaction.execute(sql, vec![number.into(), self.id.as_str().into(), self.slots.end.0.into(), body]).await?;
+        Ok(())
+    }
+
+    fn heading(&self) -> Value {
+        let Order { location, import_limit_kw, export_limit_kw, .. } = &self.order;
+        json!({
+            "id": self.id, "location": location, "start": self.slots.start, "end": self.slots.end,
+            "importLimitKw": import_limit_kw, "exportLimitKw": export_limit_kw,
+        })
+    }
+}
+
+async fn find(source: impl Read, id: &str) -> Result<Option<Curtailment>> {
+    Ok(source.json("SELECT body FROM curtailments WHERE id = $1", vec![id.into()]).await?.pop())
+}
+
+impl Order {
+    fn slots(&self, grid: &Grid, now: Time) -> Result<Range<Slot>, String> {
+        let limits = [("importLimitKw", self.import_limit_kw), ("exportLimitKw", self.export_limit_kw)];
+        let start = self.start.unwrap_or(now).max(now);
+        if limits.iter().all(|(_, limit)| limit.is_none()) {
+            Err("give importLimitKw, exportLimitKw or both".into())
+        } else if let Some((field, _)) =
+            limits.iter().find(|(_, kw)| kw.is_some_and(|kw| !(0.0..=MAX_KW).contains(&kw.0)))
+        {
+            Err(format!("{field} must be from 0 to {MAX_KW:e}"))
+        } else if grid.index_of(&self.location).is_none() {
+            Err(format!("location: the grid has no {:?}", self.location))
+        } else if self.end <= start {
+            Err("end must be after start, and after now".into())
+        } else if self.end - now > chrono::TimeDelta::days(MOST_DAYS_AHEAD) {
+            Err(format!("end must be within {MOST_DAYS_AHEAD} days: put a later limit in the grid file"))
+        } else {
+            Ok(Slot::containing(start)..Slot::at_or_after(self.end))
+        }
+    }
+}
+
+pub async fn lower(
+    State(market): State<Market>,
+    caller: Caller,
+    Path(id): Path<String>,
+    JsonBody(order): JsonBody<Order>,
+) -> Result<Json<Value>> {
+    if id.len() > MAX_NAME_BYTES {
+        return Err(Problem::invalid(format!("the id is longer than {MAX_NAME_BYTES} bytes")));
+    }
+    let _one_at_a_time = market.clearing.lock().await;
+    let now = market.context.now();
+    match find(&market.database, &id).await? {
+        Some(known) if known.order == order => return Ok(Json(known.heading())),
+        Some(known) if known.slots.start.start() <= now => {
+            return Err(Problem::conflict(format!(
+                "the curtailment {id:?} has begun: lift it, or add one with another id"
+            )));
+        }
+        None if in_force(&market.database, Slot::containing(now)).await?.len() >= MOST_IN_FORCE => {
+            return Err(Problem::conflict(format!("at most {MOST_IN_FORCE} curtailments may be in force")));
+        }
+        _ => {}
+    }
+    let loaded = market.loaded_grid(None).await?;
+    let slots = order.slots(&loaded, now).map_err(Problem::invalid)?;
+    let before = Vec::from_iter(Slot::each(slots.clone()).map(|slot| planned(&loaded, &order.location, slot)));
+    let curtailment = Curtailment { id, order, slots, after: before.clone(), before };
+    let mut transaction = market.database.write().await?;
+    curtailment.store(&mut transaction).await?;
+    let deed = Deed::new(&caller.name, "limits.lower", curtailment.heading());
+    market.commit_change(transaction, Change::Conditions, vec![changed("grid")?, deed.into()]).await?;
+    Ok(Json(curtailment.heading()))
+}
+
+/// One that has begun ends with the current slot, and stays on record.
+pub async fn lift(State(market): State<Market>, caller: Caller, Path(id): Path<String>) -> Result<StatusCode> {
+    let _one_at_a_time = market.clearing.lock().await;
+    let mut transaction = market.database.write().await?;
+    let mut curtailment = find(&mut transaction, &id).await?.ok_or_else(|| Problem::not_found("curtailment", &id))?;
+    let next = Slot::containing(market.context.now()) + 1;
+    if curtailment.slots.start >= next {
+        transaction.execute("DELETE FROM curtailments WHERE id = $1", vec![id.into()]).await?;
+    } else if curtailment.slots.end > next {
+        curtailment.slots.end = next;
+        curtailment.store(&mut transaction).await?;
+    } else {
+        return Ok(StatusCode::NO_CONTENT);
+    }
+    let deed = Deed::new(&caller.name, "limits.lift", curtailment.heading());
+    market.commit_change(transaction, Change::Conditions, vec![changed("grid")?, deed.into()]).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn list(State(market): State<Market>, paging: Paging) -> Result<Json<Value>> {
+    let sql = "SELECT number, body FROM curtailments WHERE number > $1 ORDER BY number LIMIT $2";
+    let mut rows = market.database.rows(sql, vec![paging.after.into(), paging.fetch().into()]).await?;
+    let next = paging.cut(&mut rows, |row| row.get(0));
+    let all = rows.iter().map(|row| Ok(serde_json::from_str::<Curtailment>(row.try_get(1)?)?.heading()));
+    Ok(Json(json!({"curtailments": all.collect::<Result<Vec<_>>>()?, "next": next})))
+}
+
+/// With what it has delivered in each slot.
+pub async fn show(State(market): State<Market>, Path(id): Path<String>) -> Result<Json<Value>> {
+    let curtailment = find(&market.database, &id).await?.ok_or_else(|| Problem::not_found("curtailment", &id))?;
+    let (grid, location) = (market.grid().await?, &curtailment.order.location);
+    let mut metered = HashMap::<Slot, Vec<Metered>>::new();
+    let directory = &market.context.directory;
+    let enrolled = directory.names().into_iter().filter_map(|name| directory.by_name(&name));
+    let homes = enrolled.filter(|one| one.role == Role::Home && grid.is_within(&one.location, location)).count();
+    let begun = Slot::each(curtailment.slots.clone()).filter(|slot| slot.start() < market.context.now());
+    for day in BTreeSet::from_iter(begun.map(Day::containing)) {
+        let all = market.meters.metered(day, None).await?;
+        for home in all.into_iter().filter(|home| grid.is_within(&home.location, location)) {
+            let drawn = Slot::each(day.slots()).enumerate().filter_map(|(at, slot)| Some((slot, home.total(at)?)));
+            drawn.for_each(|(slot, drawn)| metered.entry(slot).or_default().push(drawn));
+        }
+    }
+    let planned = Slot::each(curtailment.slots.clone()).zip(curtailment.before.iter().zip(&curtailment.after));
+    let slot = |(start, (before, after)): (Slot, (&Power, &Power))| {
+        let readings = metered.get(&start).map_or(&[][..], Vec::as_slice);
+        let sum = readings.iter().copied().reduce(|sum, home| sum + home);
+        json!({
+            "start": start, "plannedBeforeKw": before, "plannedAfterKw": after,
+            "meteredKw": sum.map(|sum| sum.energy.over(Slot::LENGTH)),
+            "meteredHomes": readings.len(),
+            "quality": sum.map(|sum| if readings.len() < homes { Quality::Partial } else { sum.quality }),
+        })
+    };
+    let mut shown = curtailment.heading();
+    shown["slots"] = planned.map(slot).collect();
+    Ok(Json(shown))
+}

@@ -1,1 +1,0 @@
-//! Bids, local prices and joint clearing.
