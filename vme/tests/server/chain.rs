@@ -31,7 +31,7 @@ async fn a_wash_runs_in_the_cheapest_hour_and_survives_restarts() {
     assert_eq!(server.http_as("home-1").get("/aggregator/flexoffers/washer-1").await, planned);
     let (home, washer) = server.xmpp_as("home-1", "pi").await;
     server.advance("10:59").await;
-    assert_eq!(washer.commands(), []);
+    assert_eq!(washer.commands(), [(0.0, String::new())], "it is told what holds since it was added");
     server.advance("11:20").await;
     assert_eq!(washer.commands(), [(2.0, "11:30".into())]);
     assert_eq!(home.get("/agent/ders/washer").await["setpoint"]["powerKw"], 2.0);
