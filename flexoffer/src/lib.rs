@@ -24,7 +24,7 @@ pub use json::Parsed;
 pub use offer::{Bounds, DependencyRow, Efficiency, Notation, Offer, PriceTerm, Schedule, Sign, Slice, Unit};
 pub use offer_file::{read_offers, read_offers_with, split_offers};
 pub use prices::Prices;
-pub use table::{Row, Table, row_lengths};
+pub use table::{Row, Table, row_lengths, text_cell};
 pub use target::Target;
 pub use text::{decode, parse_time};
 pub use units::{Energy, Power, Price, Slot, Time};

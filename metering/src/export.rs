@@ -39,14 +39,8 @@ impl<Row: Serialize> Slots<Row> {
     fn table(&self) -> csv::Result<Vec<u8>> {
         let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
         table.write_record(self.names.iter().map(|(column, _)| column).chain(self.columns))?;
-        let names = Vec::from_iter(self.names.iter().map(|(_, name)| name.as_deref().map(as_text)));
+        let names = Vec::from_iter(self.names.iter().map(|(_, name)| name.as_deref().map(flexoffer::text_cell)));
         self.rows.iter().try_for_each(|row| table.serialize((&names, row)))?;
         Ok(table.into_inner().map_err(|error| error.into_error())?)
     }
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_text(text: &str) -> String {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
-    format!("{}{text}", if is_formula { "'" } else { "" })
 }

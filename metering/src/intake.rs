@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ops::RangeInclusive,
     sync::Arc,
 };
 
@@ -24,6 +23,8 @@ use crate::{
 
 /// How far a meter's clock may be ahead. What is further in the future has a wrong time, or time zone.
 const LARGEST_LEAD: i64 = HOUR;
+/// An agent has checked the times by its own clock, and does not send a rejected reading again.
+const LARGEST_LEAD_OF_AN_AGENT: i64 = 24 * HOUR;
 const MOST_REASONS: usize = 1000;
 /// An owner's readings are stored so many days at a time.
 const DAYS_PER_PART: i64 = 32;
@@ -55,8 +56,7 @@ impl Receipt {
 struct Batch {
     caller: Caller,
     directory: Directory,
-    /// The days that take readings, and the last moment.
-    open: RangeInclusive<Day>,
+    first_day: Day,
     latest_end: i64,
     owners: HashMap<String, (Arc<Identity>, BTreeMap<i64, News>)>,
     names_strangers: bool,
@@ -72,8 +72,8 @@ impl Batch {
         if entry.end > self.latest_end {
             return Err(format!("{} is in the future", time(entry.end).to_rfc3339()));
         }
-        if entry.day() < *self.open.start() {
-            return Err(format!("readings are kept only from {}", self.open.start().slots().start));
+        if entry.day() < self.first_day {
+            return Err(format!("readings are kept only from {}", self.first_day.slots().start));
         }
         let owner = owner.as_deref().unwrap_or(&self.caller.name);
         if owner != self.caller.name && !self.speaks_for_others() {
@@ -112,13 +112,12 @@ pub async fn take(
     body: Bytes,
 ) -> Result<Json<Receipt>> {
     let (settings, directory) = (meters.settings(), meters.context.directory.clone());
-    let latest_end = meters.context.now().timestamp_millis() + LARGEST_LEAD;
-    let open = meters.first_open().await?..=Day::at(latest_end);
+    let lead = if caller.role == Role::Agent { LARGEST_LEAD_OF_AN_AGENT } else { LARGEST_LEAD };
     let mut batch = Batch {
         caller,
         directory,
-        open: open.clone(),
-        latest_end,
+        first_day: meters.first_open().await?,
+        latest_end: meters.context.now().timestamp_millis() + lead,
         owners: HashMap::new(),
         names_strangers: false,
         has_main_meter: false,
@@ -145,7 +144,7 @@ pub async fn take(
         Ok((receipt, batch.has_main_meter, batch.into_parts()))
     })
     .await?;
-    for (place, reason) in meters.store(parts, *open.end()).await? {
+    for (place, reason) in meters.store(parts).await? {
         receipt.reject(place, reason);
     }
     receipt.reasons.sort_by_key(|reason| reason.at);

@@ -32,6 +32,7 @@ pub use self::{
     history::{Changes, HomeDay, MAIN_METER},
     schedules::Scheduled,
     sheet::{Metered, Quality, Series},
+    sums::AreaLoad,
 };
 
 #[cfg(feature = "fuzzing")]

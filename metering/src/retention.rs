@@ -54,7 +54,7 @@ async fn sweep(meters: Meters) -> Result<Option<Time>> {
     // Counted from the newest readings, so that a clock that has jumped ahead deletes none.
     let newest = meters.database.integer("SELECT MAX(day) FROM metered_days", vec![]).await?;
     if let Some(newest) = newest.map(|newest| today.min(Day(newest))) {
-        let (first, first_in_use) = (newest + -retention, newest + -retention.min(LONGEST_DAYS));
+        let (first, first_in_use) = (newest + -retention, newest + -LONGEST_DAYS);
         let mut transaction = meters.database.write().await?;
         if transaction.execute("DELETE FROM metered_days WHERE day < $1", vec![first.0.into()]).await? > 0 {
             transaction.count_up_to(FIRST_KEPT, first.0).await?;

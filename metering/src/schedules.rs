@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use flexoffer::{Energy, Slot};
+use flexoffer::{Energy, Slot, limits::MAX_KWH};
 use vme_migrations::Transaction;
 use vme_service::{Result, compute};
 
@@ -33,7 +33,8 @@ impl Scheduled {
         let is_kept = |entry: &&Entry| !slots.contains(&Slot(entry.start / SLOT));
         let mut track = Vec::from_iter(sheet.track(&channel).iter().filter(is_kept).copied());
         track.extend(day.places(&slots).filter_map(|(_, slot)| {
-            let value = (self.energy[(slot - self.start) as usize]?.0 * UNITS_PER_KWH).round() as i64;
+            let value =
+                (self.energy[(slot - self.start) as usize]?.0.clamp(-MAX_KWH, MAX_KWH) * UNITS_PER_KWH).round() as i64;
             Some(Entry { start: slot.0 * SLOT, end: (slot.0 + 1) * SLOT, value, estimated: false })
         }));
         track.sort_by_key(|entry| entry.start);

@@ -26,6 +26,8 @@ pub struct Settings {
     pub retention_days: u16,
     /// Whose clock the homes live by.
     pub timezone: Tz,
+    /// The forecast takes a base load beyond this as a fault, so that one meter cannot stop a feeder's trade.
+    pub largest_home_kw: f32,
     /// By name.
     pub alerts: BTreeMap<String, Rule>,
     /// By the id of the meter or its usage point.
@@ -34,7 +36,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { retention_days: 400, timezone: Tz::UTC, alerts: BTreeMap::new(), meters: BTreeMap::new() }
+        Self {
+            retention_days: 400,
+            timezone: Tz::UTC,
+            largest_home_kw: 200.0,
+            alerts: BTreeMap::new(),
+            meters: BTreeMap::new(),
+        }
     }
 }
 
@@ -46,6 +54,9 @@ impl Settings {
     fn check(&self) -> Result<(), String> {
         if !RETENTION_DAYS.contains(&self.retention_days) {
             return Err(format!("retentionDays must be from {} to {}", RETENTION_DAYS.start(), RETENTION_DAYS.end()));
+        }
+        if !(1.0..=1e6).contains(&self.largest_home_kw) {
+            return Err("largestHomeKw must be from 1 to 1000000".into());
         }
         if self.alerts.len() > MOST_RULES {
             return Err(format!("there may be {MOST_RULES} alert rules"));

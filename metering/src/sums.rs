@@ -1,9 +1,11 @@
 //! The energy of several homes in one slot.
 
-use flexoffer::Grid;
-use vme_service::Role;
+use std::{ops::Range, sync::Arc};
 
-use crate::{Metered, Meters};
+use flexoffer::{Grid, Slot};
+use vme_service::{Result, Role, compute};
+
+use crate::{Day, HomeDay, Metered, Meters};
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Sum {
@@ -28,14 +30,41 @@ impl Sum {
         self.reported += 1;
         self.whole += usize::from(home.is_whole());
     }
+}
 
-    /// As the load of so many homes.
-    pub fn of(&self, homes: usize) -> Option<Metered> {
-        self.metered.map(|sum| if self.reported < homes { sum.partial() } else { sum })
-    }
+/// The owners at and below a location, in one slot.
+#[derive(Debug, Clone, Copy)]
+pub struct AreaLoad {
+    pub slot: Slot,
+    /// It is partial unless each enrolled home has reported.
+    pub metered: Option<Metered>,
+    /// How many have.
+    pub homes: usize,
 }
 
 impl Meters {
+    pub async fn load(&self, grid: Grid, area: &str, slots: Range<Slot>) -> Result<Vec<AreaLoad>> {
+        let (enrolled, grid, mut load) = (self.homes_within(&grid, area), Arc::new(grid), Vec::new());
+        for day in Day::covering(&slots) {
+            let (sheets, grid, area) = (self.kept_sheets(day, None).await?, grid.clone(), area.to_owned());
+            let sums = compute(move || {
+                let mut sums = vec![Sum::default(); Day::SLOTS];
+                for stored in sheets.iter().filter(|stored| grid.is_within(&stored.location, &area)) {
+                    let home = HomeDay::read(stored, day)?;
+                    sums.iter_mut().enumerate().for_each(|(place, sum)| sum.add(home.total(place)));
+                }
+                Ok(sums)
+            })
+            .await?;
+            load.extend(day.places(&slots).map(|(place, slot)| {
+                let Sum { metered, reported, .. } = sums[place];
+                let metered = metered.map(|sum| if reported < enrolled { sum.partial() } else { sum });
+                AreaLoad { slot, metered, homes: reported }
+            }));
+        }
+        Ok(load)
+    }
+
     /// The homes that are enrolled at or below a location.
     pub(crate) fn homes_within(&self, grid: &Grid, area: &str) -> usize {
         let directory = &self.context.directory;

@@ -11,7 +11,7 @@ use crate::{
     Day, Meters,
     latest::Update,
     retention::FIRST_KEPT,
-    sheet::{Channel, Folder, News},
+    sheet::{Channel, Folder, LONGEST_DAYS, New, News},
     store::{Shelf, unpack},
 };
 
@@ -33,7 +33,7 @@ impl Part {
     }
 
     fn days(&self) -> usize {
-        let days = |list: &Vec<_>| list.chunk_by(|a: &crate::sheet::New, b| a.entry.day() == b.entry.day()).count();
+        let days = |list: &Vec<New>| list.chunk_by(|a, b| a.entry.day() == b.entry.day()).count();
         self.folder.news.values().map(days).max().unwrap_or_default()
     }
 }
@@ -50,7 +50,7 @@ struct Outcome {
 
 impl Meters {
     /// Returns the places of the readings that were refused after all, and why.
-    pub(crate) async fn store(&self, parts: Vec<Part>, last_day: Day) -> Result<Vec<(u64, String)>> {
+    pub(crate) async fn store(&self, parts: Vec<Part>) -> Result<Vec<(u64, String)>> {
         let (mut parts, mut refused) = (parts.into_iter().peekable(), Vec::new());
         while let Some(period) = parts.peek().map(|part| part.period) {
             // Two parts of one owner may need the same sheet, so a turn keeps to one period.
@@ -59,19 +59,21 @@ impl Meters {
                 sheets += part.days();
                 turn.push(part);
             }
-            refused.extend(self.take_turn(turn, last_day).await?);
+            refused.extend(self.take_turn(turn).await?);
         }
         Ok(refused)
     }
 
-    async fn take_turn(&self, parts: Vec<Part>, last_day: Day) -> Result<Vec<(u64, String)>> {
+    async fn take_turn(&self, parts: Vec<Part>) -> Result<Vec<(u64, String)>> {
         let mut transaction = self.database.write().await?;
         let first_day = Day(transaction.counter(FIRST_KEPT).await?);
-        let parts = gather_sheets(&mut transaction, parts, first_day, last_day).await?;
+        // No reading is further ahead than a day.
+        let parts = gather_sheets(&mut transaction, parts, first_day, self.today() + 1).await?;
         let version = transaction.counter("metered").await? + 1;
+        let first_in_use = self.today() + -LONGEST_DAYS;
         let outcome = compute(move || {
             let mut outcome = Outcome::default();
-            parts.into_iter().try_for_each(|part| outcome.add(part, version)).map(|()| outcome)
+            parts.into_iter().try_for_each(|part| outcome.add(part, version, first_in_use)).map(|()| outcome)
         })
         .await?;
         let sql = "INSERT INTO metered {rows}
@@ -117,7 +119,7 @@ async fn gather_sheets(
 }
 
 impl Outcome {
-    fn add(&mut self, Part { owner, mut folder, .. }: Part, version: i64) -> Result<()> {
+    fn add(&mut self, Part { owner, mut folder, .. }: Part, version: i64, first_in_use: Day) -> Result<()> {
         let newest = |folder: &Folder, channel: &Channel| {
             folder.sheets.iter().rev().find_map(|(&day, sheet)| sheet.last(channel, day))
         };
@@ -133,7 +135,8 @@ impl Outcome {
         }
         let mut entries = Vec::new();
         for (channel, before) in folder.news.keys().zip(before) {
-            let Some(entry) = newest(&folder, channel) else { continue };
+            // Or else a home could fill the memory with a year's worth of devices.
+            let Some(entry) = newest(&folder, channel).filter(|entry| entry.day() >= first_in_use) else { continue };
             if before.is_none_or(|before| before.day() < entry.day()) {
                 let kind = 2 * channel.direction as i64 + i64::from(channel.is_counter);
                 self.meters.push([name.into(), channel.device.as_str().into(), kind.into(), entry.day().0.into()]);

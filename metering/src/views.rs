@@ -13,11 +13,11 @@ use serde_json::{Value, json};
 use vme_service::{Paging, Problem, Result, Scope, compute};
 
 use crate::{
-    Day, HomeDay, Metered, Meters, Quality,
+    AreaLoad, Day, HomeDay, Metered, Meters, Quality,
     day::time,
     export::{Format, Slots},
+    history::find,
     sheet::{Channel, Entry, UNITS_PER_KWH},
-    sums::Sum,
 };
 
 const LONGEST_PERIOD_DAYS: i64 = 62;
@@ -120,7 +120,7 @@ pub async fn history(State(meters): State<Meters>, scope: Scope, Query(choice): 
             let (home, scheduled) =
                 (stored.map(|stored| HomeDay::read(&stored, day)).transpose()?, schedules.of(&name)?);
             let base = home.as_ref().filter(|_| device.is_none()).map(|home| home.base(&scheduled));
-            let planned = device.as_ref().and_then(|device| crate::history::find(&scheduled, device));
+            let planned = device.as_ref().and_then(|device| find(&scheduled, device));
             let row = |(place, start): (usize, Slot)| {
                 let (energy, quality) = shown(home.as_ref().and_then(|home| match &device {
                     Some(device) => home.device(device)?[place],
@@ -150,26 +150,13 @@ struct AreaSlot {
 
 /// The sum of the homes at and below a location.
 pub async fn load(State(meters): State<Meters>, Query(area): Query<Area>) -> Result<Response> {
-    let (grid, slots) = (std::sync::Arc::new(meters.grid().await?), area.period().slots(meters.last_day())?);
+    let (grid, slots) = (meters.grid().await?, area.period().slots(meters.last_day())?);
     area.index(&grid)?;
-    let enrolled = meters.homes_within(&grid, &area.location);
-    let mut rows = Vec::new();
-    for day in Day::covering(&slots) {
-        let (sheets, grid, location) = (meters.kept_sheets(day, None).await?, grid.clone(), area.location.clone());
-        let sums = compute(move || {
-            let mut sums = vec![Sum::default(); Day::SLOTS];
-            for stored in sheets.iter().filter(|stored| grid.is_within(&stored.location, &location)) {
-                let home = HomeDay::read(stored, day)?;
-                sums.iter_mut().enumerate().for_each(|(place, sum)| sum.add(home.total(place)));
-            }
-            Ok(sums)
-        })
-        .await?;
-        rows.extend(day.places(&slots).map(|(place, start)| {
-            let (energy, quality) = shown(sums[place].of(enrolled));
-            AreaSlot { start, end: start + 1, energy, quality, homes: sums[place].reported }
-        }));
-    }
+    let row = |AreaLoad { slot, metered, homes }| {
+        let (energy, quality) = shown(metered);
+        AreaSlot { start: slot, end: slot + 1, energy, quality, homes }
+    };
+    let rows = meters.load(grid, &area.location, slots).await?.into_iter().map(row).collect();
     let names = vec![("location", Some(area.location))];
     Slots { names, columns: &["start", "end", "energy", "quality", "homes"], rows }.write(area.format)
 }

@@ -18,6 +18,12 @@ use crate::{
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
 
+/// Users' text for a table that we write. A spreadsheet would run a cell that starts like a formula.
+pub fn text_cell(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
 pub struct Table<'a> {
     text: &'a str,
     separator: u8,

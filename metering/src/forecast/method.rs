@@ -44,6 +44,7 @@ fn learn(kw: &[f32], places: &[usize]) -> Profile {
 #[derive(Clone)]
 pub struct Tally {
     pub homes: usize,
+    pub implausible_slots: usize,
     pub profile: Vec<f32>,
     /// For each slot of the test, the forecast's error and the real load, of the homes that have both.
     tested: Vec<Option<(f32, f32)>>,
@@ -51,13 +52,17 @@ pub struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { homes: 0, profile: vec![0.0; 2 * Day::SLOTS], tested: vec![None; TEST_SLOTS] }
+        Self { homes: 0, implausible_slots: 0, profile: vec![0.0; 2 * Day::SLOTS], tested: vec![None; TEST_SLOTS] }
     }
 }
 
 impl Tally {
     /// Adds a home, given its kW over the learning days and then the test days, and those slots' places.
-    pub fn add_home(&mut self, kw: &[f32], places: &[usize]) {
+    pub fn add_home(&mut self, mut kw: Vec<f32>, places: &[usize], largest_kw: f32) {
+        for kw in kw.iter_mut().filter(|kw| kw.abs() > largest_kw) {
+            *kw = f32::NAN;
+            self.implausible_slots += 1;
+        }
         let learnt_by = |day: usize| {
             let slots = day * Day::SLOTS..(day + LEARNING_DAYS) * Day::SLOTS;
             learn(&kw[slots.clone()], &places[slots])

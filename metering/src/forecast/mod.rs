@@ -44,6 +44,7 @@ struct Forecast {
     own: BTreeMap<String, Homes>,
     /// By the grid's locations, each with those below it.
     errors: BTreeMap<String, Error>,
+    implausible_slots: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +60,7 @@ struct Basis {
     last_day: Day,
     version: i64,
     zone: Tz,
+    largest_kw: f32,
     /// A hash of the locations and their parents.
     tree: String,
 }
@@ -116,7 +118,9 @@ impl Meters {
         };
         let tree = Vec::from_iter(grid.locations().iter().map(|location| (&location.name, location.parent)));
         let tree = vme_service::sha256(serde_json::to_vec(&tree)?);
-        let basis = Basis { last_day: Day(last_day), version, zone: self.settings().timezone, tree };
+        let settings = self.settings();
+        let (zone, largest_kw) = (settings.timezone, settings.largest_home_kw);
+        let basis = Basis { last_day: Day(last_day), version, zone, largest_kw, tree };
         let cached = self.cached_forecast().await?;
         if cached.basis.as_ref() == Some(&basis) {
             return Ok(cached);
@@ -147,7 +151,7 @@ impl Meters {
                 let sheets = self.sheets(Shelf::Metered, day, Some(&names)).await?;
                 days.push((day, sheets, self.schedules(day, Some(&names)).await?));
             }
-            let places = places.clone();
+            let (places, largest_kw) = (places.clone(), basis.largest_kw);
             tallies = compute(move || {
                 for home in homes {
                     let mut kw = Vec::with_capacity(places.len());
@@ -158,7 +162,7 @@ impl Meters {
                         };
                         kw.extend(base.map(|energy| energy.map_or(f32::NAN, |kwh| kwh.over(Slot::LENGTH).0 as f32)));
                     }
-                    tallies.entry(home.location.clone()).or_default().add_home(&kw, &places);
+                    tallies.entry(home.location.clone()).or_default().add_home(kw, &places, largest_kw);
                 }
                 Ok(tallies)
             })
@@ -170,13 +174,14 @@ impl Meters {
 
 impl Forecast {
     fn new(basis: Basis, tallies: BTreeMap<String, Tally>, grid: &Grid) -> Self {
+        let implausible_slots = tallies.values().map(|tally| tally.implausible_slots).sum();
         let (mut own, mut sums) = (BTreeMap::new(), BTreeMap::<usize, Tally>::new());
         for (location, tally) in tallies.into_iter().filter(|(_, tally)| tally.homes > 0) {
             grid.path(grid.index_of(&location).unwrap_or(0)).for_each(|at| sums.entry(at).or_default().add(&tally));
             own.insert(location, Homes { count: tally.homes, profile: tally.profile });
         }
         let errors = sums.iter().filter_map(|(&at, sum)| Some((grid.locations()[at].name.clone(), sum.error()?)));
-        Self { basis: Some(basis), own, errors: errors.collect() }
+        Self { basis: Some(basis), own, errors: errors.collect(), implausible_slots }
     }
 
     /// For each of the grid's locations, how many homes are at or below it, and their kW at each place in a profile.
@@ -209,6 +214,8 @@ pub async fn show(State(meters): State<Meters>, Query(area): Query<Area>) -> Res
     Ok(Json(json!({
         "location": area.location,
         "homes": homes,
+        "enrolled": meters.homes_within(&grid, &area.location),
+        "implausibleSlots": forecast.implausible_slots,
         "meteredUntil": forecast.basis.as_ref().map(|basis| basis.last_day.slots().end),
         "error": forecast.errors.get(&area.location),
         "slots": Vec::from_iter(slots),

@@ -1,22 +1,18 @@
-//! `MeterReadings` of IEC 61968-9, alone or inside a message's or SOAP's envelope.
+//! `MeterReadings` of IEC 61968-9.
 
 use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use flexoffer::parse_time;
-use quick_xml::events::Event;
 use serde::Deserialize;
 
 use super::{
     Fields, Reader, Sink,
     cim_codes::{Kind, is_estimate, reading_type},
+    cim_envelope::each_meter,
     shortened,
 };
 use crate::MAIN_METER;
-
-const DEEPEST: usize = 32;
-/// One meter's element is held whole while it is read.
-const LARGEST_METER_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -152,40 +148,4 @@ fn fields(value: &Value, kind: &Kind) -> Result<Fields, String> {
     let length = kind.minutes.map(TimeDelta::minutes);
     let end = end.or_else(|| Some(start? + length?)).or(stamp);
     Ok(Fields { start: start.or_else(|| Some(end? - length?)), end, energy: kwh, ..fields })
-}
-
-/// Visits the text of each `MeterReading` that is in a `MeterReadings`. An error gets the line where that begins.
-fn each_meter(xml: &str, mut visit: impl FnMut(&str) -> Result<(), String>) -> Result<(), String> {
-    let mut events = quick_xml::Reader::from_str(xml);
-    events.config_mut().expand_empty_elements = true;
-    let at = |offset: usize, fault: &str| {
-        shortened(format!("line {}: {fault}", xml.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1))
-    };
-    // Where each open element begins, and whether it is a `MeterReadings`.
-    let (mut open, mut has_list) = (Vec::<(usize, bool)>::new(), false);
-    loop {
-        let offset = events.buffer_position() as usize;
-        match events.read_event().map_err(|error| at(offset, &format!("not valid XML: {error}")))? {
-            Event::Start(_) if open.len() == DEEPEST => {
-                return Err(at(offset, &format!("the XML is nested deeper than {DEEPEST} elements")));
-            }
-            Event::Start(element) => open.push((offset, element.local_name().into_inner() == "MeterReadings")),
-            Event::End(element) => {
-                let (start, is_list) = open.pop().unwrap_or_default();
-                has_list |= is_list;
-                if element.local_name().into_inner() == "MeterReading" && open.last().is_some_and(|parent| parent.1) {
-                    let element = xml.get(start..events.buffer_position() as usize).unwrap_or_default();
-                    if element.len() > LARGEST_METER_BYTES {
-                        return Err(at(start, &format!("a MeterReading may have {} MB", LARGEST_METER_BYTES >> 20)));
-                    }
-                    visit(element).map_err(|fault| at(start, &fault))?;
-                }
-            }
-            Event::DocType(_) => return Err(at(offset, "the XML may not have a DOCTYPE")),
-            Event::Eof if !open.is_empty() => return Err(at(offset, "the XML is cut short")),
-            Event::Eof if has_list => return Ok(()),
-            Event::Eof => return Err("the XML has no MeterReadings of IEC 61968-9".into()),
-            _ => {}
-        }
-    }
 }

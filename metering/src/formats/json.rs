@@ -57,10 +57,7 @@ pub fn read(text: &str, defaults: &Defaults, sink: Sink) -> Result<(), String> {
 }
 
 fn reading(item: &str, defaults: &Defaults) -> Result<Reading, String> {
-    // The position would count from the start of the item.
-    let unplaced =
-        |error: serde_json::Error| shortened(error.to_string().split(" at line ").next().unwrap_or_default());
-    let item: Item = serde_json::from_str(item).map_err(unplaced)?;
+    let item: Item = serde_json::from_str(item).map_err(|_| fault(item))?;
     let time = |key: &str, stamp: Option<Stamp>| {
         stamp.map(|stamp| flexoffer::parse_time(&stamp.0).map_err(|fault| format!("{key}: {fault}"))).transpose()
     };
@@ -68,6 +65,14 @@ fn reading(item: &str, defaults: &Defaults) -> Result<Reading, String> {
     let (start, end, time) = (time("start", item.start)?, time("end", item.end)?, time("time", item.time)?);
     let estimated = item.estimated.unwrap_or_default();
     Fields { owner, device, start, end, energy, time, counter, direction, estimated }.check(defaults)
+}
+
+/// Keeping track of the field is slow, so that is done only once reading has failed.
+fn fault(item: &str) -> String {
+    let tracked = serde_path_to_error::deserialize::<_, Item>(&mut serde_json::Deserializer::from_str(item));
+    let fault = tracked.err().map(|error| error.to_string()).unwrap_or_default();
+    // The position counts from the start of the item, and would mislead.
+    shortened(fault.rsplit_once(" at line ").map_or(fault.as_str(), |(fault, _)| fault))
 }
 
 /// Hands an array's items on one by one, so that they are never all in memory.

@@ -2,6 +2,7 @@
 
 mod cim;
 mod cim_codes;
+mod cim_envelope;
 mod json;
 mod table;
 
@@ -13,7 +14,11 @@ use flexoffer::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::sheet::{Channel, Direction, Entry, LONGEST_DAYS, UNITS_PER_KWH};
+use crate::{
+    MAIN_METER,
+    day::MINUTE,
+    sheet::{Channel, Direction, Entry, LONGEST_DAYS, UNITS_PER_KWH},
+};
 
 /// The most readings in one request.
 pub const MOST_READINGS: usize = 1_000_000;
@@ -96,6 +101,8 @@ impl Fields {
     fn check(self, defaults: &Defaults) -> Result<Reading, String> {
         let device = self.device.or_else(|| defaults.device.clone()).unwrap_or_default();
         check_device(&device)?;
+        // As a device beside the others, it would count them twice.
+        let device = if device.trim().eq_ignore_ascii_case(MAIN_METER) { MAIN_METER.into() } else { device };
         let [start, end, time] = [self.start, self.end, self.time].map(|time| time.map(|time| time.timestamp_millis()));
         let (start, end, kwh) = match (self.energy, self.counter) {
             (Some(energy), None) => {
@@ -124,7 +131,7 @@ impl Fields {
 }
 
 fn interval(start: Option<i64>, end: Option<i64>, defaults: &Defaults) -> Result<(i64, i64), &'static str> {
-    let length = defaults.minutes.map(|minutes| i64::from(minutes) * crate::day::MINUTE);
+    let length = defaults.minutes.map(|minutes| i64::from(minutes) * MINUTE);
     match (start.or_else(|| Some(end? - length?)), end.or_else(|| Some(start? + length?))) {
         (Some(start), Some(end)) if start < end => Ok((start, end)),
         (Some(_), Some(_)) => Err("its end is not after its start"),

@@ -73,7 +73,7 @@ fn every_form_gives_the_same_reading() {
 
 #[test]
 fn the_request_can_say_what_the_readings_do_not() {
-    let defaults = Defaults { owner: Some("anna".into()), device: Some("main".into()), minutes: Some(30) };
+    let defaults = Defaults { owner: Some("anna".into()), device: Some("Main".into()), minutes: Some(30) };
     let reader = Reader { defaults: &defaults, meters: &BTreeMap::new(), speaks_for_others: true };
     for table in ["start,energy\n2030-03-05T08:00Z,-2", "end,energy\n2030-03-05T08:30Z,-2"] {
         assert_eq!(read_with(&reader, table).unwrap(), ["anna/main 08:00-08:30 Net -2"]);
@@ -89,6 +89,7 @@ fn a_bad_reading_is_refused_alone_and_says_why() {
         ("7".to_owned(), "expected a reading"),
         (format!("{{{times}}}"), "neither energy nor a counter"),
         (format!(r#"{{{times}, "energy": 1, "unit": "Wh"}}"#), "unknown field `unit`"),
+        (format!(r#"{{{times}, "energy": "1"}}"#), "energy: invalid type"),
         (format!(r#"{{{times}, "energy": 1e10}}"#), "more than"),
         (format!(r#"{{{times}, "energy": 1e999}}"#), "out of range"),
         (format!(r#"{{{times}, "energy": -1, "direction": "export"}}"#), "negative"),
@@ -117,6 +118,9 @@ fn a_body_that_cannot_be_read_is_refused_whole() {
         ("start,power\n".into(), "needs energy"),
         ("start,energy,meter_id\n".into(), "no column device"),
         (format!("[{}0]", "0,".repeat(MOST_READINGS)), "may hold 1000000 readings"),
+        (format!("<a><Verb>deleted</Verb>{}</a>", xml(INTERVAL, "", METER)), "takes readings back"),
+        (xml(INTERVAL, "<MeterReadings/>", METER), "inside another"),
+        (xml(INTERVAL, "", &"<Readings/>".repeat(200_000)), "may have 200000 values"),
         ("<feed/>".into(), "no MeterReadings"),
         (xml(INTERVAL, "", METER).replace("</MeterReadings>", ""), "cut short"),
         (xml(INTERVAL, &"<a>".repeat(100), METER), "nested deeper"),

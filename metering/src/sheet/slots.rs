@@ -79,7 +79,7 @@ impl Sheet {
                         false => spans.extend_from_slice(track),
                     }
                 }
-                spread(spans, day, if direction == Direction::Export { -1 } else { 1 })
+                spread(spans, day, if direction == Direction::Export { -1.0 } else { 1.0 })
             });
             let both_ways = join(import, export, |import, export| Metered::sum([import, export].into_iter()));
             // A meter may send the net flow as well as its two parts.
@@ -115,12 +115,12 @@ fn rise(from: Entry, to: Entry, direction: Direction) -> Option<Entry> {
 
 /// Gives each moment of the day to the best span that covers it: a measured one, then the shortest, then the latest.
 /// `None` if no span lies in the day.
-fn spread(mut spans: Vec<Entry>, day: Day, sign: i64) -> Slotted {
+fn spread(mut spans: Vec<Entry>, day: Day, sign: f64) -> Slotted {
     let millis = day.millis();
     spans.retain(|span| span.end > millis.start && span.start < millis.end);
     spans.first()?;
     spans.sort_by_key(|span| span.start);
-    let mut sums = [(0, 0, false); Day::SLOTS];
+    let mut sums = [(0.0, 0, false); Day::SLOTS];
     let (mut now, mut next, mut begun) = (millis.start, 0, BinaryHeap::new());
     while now < millis.end {
         while let Some(span) = spans.get(next).filter(|span| span.start <= now) {
@@ -135,7 +135,7 @@ fn spread(mut spans: Vec<Entry>, day: Day, sign: i64) -> Slotted {
             let slot = (now - millis.start) / SLOT;
             until = until.min(span.end).min(millis.start + (slot + 1) * SLOT);
             let (energy, covered, estimated) = &mut sums[slot as usize];
-            *energy += drawn_by(span, until) - drawn_by(span, now);
+            *energy += (drawn_by(span, until) - drawn_by(span, now)) as f64;
             *covered += until - now;
             *estimated |= span.estimated || span.end - span.start > LONGEST_EXACT;
         }
@@ -147,7 +147,7 @@ fn spread(mut spans: Vec<Entry>, day: Day, sign: i64) -> Slotted {
             true => Quality::Estimated,
             false => Quality::Complete,
         };
-        (covered > 0).then(|| Metered { energy: Energy((sign * energy) as f64 / UNITS_PER_KWH), quality })
+        (covered > 0).then(|| Metered { energy: Energy(sign * energy / UNITS_PER_KWH), quality })
     })))
 }
 
