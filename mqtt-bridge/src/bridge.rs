@@ -226,3 +226,42 @@ impl<'a> Bridge<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::{Json, Router, routing::put};
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_battery_is_told_at_each_change_twice_on_its_return_and_off_once_it_is_removed() {
+        let settings = "url = 'mqtt://localhost'\ndevices.it = { command-topic = 'set', on = '{watts}', off = 'off' }";
+        let settings: Settings = toml::from_str(settings).unwrap();
+        let home_assistant = HomeAssistant::new("home", &settings);
+        let inbox = Inbox::new(&settings, &home_assistant);
+        let (sender, status) = watch::channel(Value::Null);
+        let agent = Router::new().route("/ders/it/status", put(async move |Json(body)| _ = sender.send(body)));
+        let mut bridge = Bridge::new(&settings, &home_assistant, &inbox, Agent(agent), watch::channel(()).1);
+        let battery = |kw| json!([{"id": "it", "kind": "battery", "capacityKwh": 8, "setpoint": {"powerKw": kw}}]);
+
+        for (seconds, ders, returned, expected) in [
+            (0, battery(2), None, "2000"),
+            (60, battery(2), None, ""),
+            (0, battery(2), Some("it"), "2000"),
+            (14, battery(-1), None, "-1000"),
+            (1, battery(-1), None, "-1000"),
+            (60, battery(-1), None, ""),
+            (0, json!([]), None, "off"),
+            (0, json!([]), Some("it"), ""),
+            (0, battery(0), None, "off"),
+        ] {
+            sleep(Duration::from_secs(seconds)).await;
+            bridge.ders = serde_json::from_value(ders).unwrap();
+            let sent = bridge.commands(&returned.into_iter().collect());
+            assert_eq!(sent.into_iter().map(|message| message.payload).collect::<String>(), expected);
+        }
+        bridge.report("it", [(Quantity::Stored, Measured::Share(0.25))].into()).await.unwrap();
+        assert_eq!(*status.borrow(), json!({"storedKwh": 2.0}));
+    }
+}
