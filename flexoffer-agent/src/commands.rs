@@ -53,7 +53,7 @@ async fn command((agent, owner, id): (Agent, String, String)) -> Result<Option<T
         (serde_json::from_str(row.try_get(0)?)?, serde_json::from_str(row.try_get(1)?)?);
     let controller = match agent.controller_address(&owner, &device) {
         Ok(Some(controller)) => controller,
-        Err(problem) if context.directory.version() == 0 || context.directory.is_behind() => return Err(problem),
+        Err(problem) if context.directory.is_behind() => return Err(problem),
         _ => return Ok(None),
     };
     // The runner is about to replace this one, and will ask for the new one to be sent.

@@ -39,6 +39,7 @@ impl Agent {
         let now = self.context.now();
         let care = |row: vme_migrations::AnyRow| {
             let home: Option<Home> = row.try_get::<Option<&str>, _>(6)?.map(serde_json::from_str).transpose()?;
+            let is_enrolled = self.context.directory.by_name(row.try_get(1)?).is_some();
             Ok(Care {
                 number: row.try_get(0)?,
                 owner: row.try_get(1)?,
@@ -46,7 +47,8 @@ impl Agent {
                 device: serde_json::from_str(row.try_get(3)?)?,
                 memory: serde_json::from_str(row.try_get(4)?)?,
                 unsent: row.try_get(5)?,
-                zone: home.and_then(|home| home.timezone),
+                // The rules of a home that has been revoked offer nothing more.
+                zone: home.and_then(|home| home.timezone).filter(|_| is_enrolled),
                 now,
                 changes: Changes::default(),
             })

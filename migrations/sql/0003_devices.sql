@@ -8,7 +8,8 @@ ALTER TABLE devices ADD COLUMN unsent BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX devices_due ON devices (due) WHERE due IS NOT NULL;
 
 -- A heat pump that had only a demand and a store becomes a thermal model with the same demand, in a band of 2 degrees.
-UPDATE devices SET due = 0, body = REPLACE(REPLACE(body, '"storageKwh":', '"capacityKwhPerK":'),
+UPDATE devices SET due = 0, body = REPLACE(
+    REPLACE(REPLACE(body, '"storageKwh":0.0}', '"storageKwh":0.001}'), '"storageKwh":', '"capacityKwhPerK":'),
     '"demandKw":', '"cop":1,"lossKwPerK":0,"outsideC":10,"minC":20,"maxC":22,"useKw":');
 DELETE FROM documents WHERE kind = 'offline';
 

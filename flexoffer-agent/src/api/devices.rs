@@ -183,9 +183,9 @@ pub async fn add_readings(
     scope: Scope,
     Path(id): Path<String>,
     JsonBody(readings): JsonBody<Vec<Reading>>,
-) -> Result<StatusCode> {
-    agent.change_device(&scope, &id, |care| care.take_readings(readings)).await?;
-    Ok(StatusCode::NO_CONTENT)
+) -> Result<Json<JsonValue>> {
+    let care = agent.change_device(&scope, &id, |care| care.take_readings(readings)).await?;
+    Ok(Json(json!({"accepted": care.changes.readings.len()})))
 }
 
 pub async fn list_readings(

@@ -47,8 +47,8 @@ pub async fn offer_between(
     Path((id, start, end)): Path<(String, Time, Time)>,
     Query(wish): Query<Wish>,
 ) -> Result<(StatusCode, Shown)> {
-    if end <= start {
-        return Err(Problem::invalid("enddate must be after startdate"));
+    if end <= start || end - agent.context.now() > TimeDelta::days(366) {
+        return Err(Problem::invalid("enddate must be after startdate, and within a year from now"));
     }
     let (status, care) = match devices::find(&agent.database, &scope, &id).await {
         Err(missing) if missing.status == StatusCode::NOT_FOUND => {

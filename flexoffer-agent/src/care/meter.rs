@@ -31,6 +31,8 @@ pub struct Meter {
 impl Meter {
     /// Gives the readings that are new or have grown. A counter is trusted over the power, while there is one.
     pub fn sample(&mut self, now: Time, power: Option<Power>, counter: Option<Energy>) -> Vec<Reading> {
+        // Some plugs report 0 while they start, and then their old count. A true reset shows at the next sample too.
+        let counter = counter.filter(|counter| counter.0 > 0.0 || self.counter.is_none_or(|(_, last)| last.0 == 0.0));
         let has_counter = counter.is_some() || self.counter.is_some_and(|(then, _)| now - then <= SAMPLE_HOLDS);
         let drawn = match (self.counter, counter, self.power) {
             // A counter that falls was reset, and what it had counted until then is unknown.
@@ -112,6 +114,11 @@ mod tests {
             (30, None, Some(1.0)),
         ];
         assert_eq!(readings(&samples), [(0, 10, 1.0), (20, 30, 0.5)]);
+    }
+
+    #[test]
+    fn a_counter_that_shows_zero_for_a_moment_adds_nothing() {
+        assert_eq!(readings(&[(0, None, Some(700.0)), (5, None, Some(0.0)), (10, None, Some(701.0))]), [(0, 10, 1.0)]);
     }
 
     #[test]

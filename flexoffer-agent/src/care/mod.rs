@@ -75,6 +75,8 @@ pub struct Memory {
     ruled: VecDeque<Time>,
     /// The offers that its controller has acknowledged.
     heard: BTreeSet<String>,
+    /// The last setpoint that it acknowledged, which it follows for as long as it hears no other.
+    acknowledged: Setpoint,
     /// Its last command was not answered.
     pub is_unreached: bool,
     is_offline: bool,
@@ -121,6 +123,11 @@ impl Care {
 
     fn gauge(&mut self) -> &mut Gauge {
         self.memory.gauge.get_or_insert_with(|| Gauge::new(self.device.kind.first_level()))
+    }
+
+    fn level_at(&mut self, time: Time) -> f64 {
+        let physics = self.physics();
+        self.gauge().level_at(time, &physics)
     }
 
     fn task(&self, entry: &Entry) -> Option<&Task> {

@@ -41,41 +41,59 @@ impl Care {
         if self.is_appliance() {
             controller::check_waiting(&entry)?;
         }
-        let start = if task.has_begun { task.window.start } else { self.opening(window.start) };
-        let task = Task { window: start..window.end, is_ruled: false, ..task.clone() };
+        let Range { start, end } = self.usable(window);
+        let start = if task.has_begun { task.window.start } else { start };
+        let task = Task { window: start..end, hurry_until: None, is_ruled: false, ..task.clone() };
         self.propose(Some(&entry), task)
     }
 
     /// Runs the offer with this id now. Without one, the device's current offer, or else a new one.
     pub fn start_now(&mut self, id: Option<&str>, wish: Wish) -> Result<()> {
-        let now = self.now;
-        let entry = id.map_or(Ok(self.current()), |id| self.live(id).map(Some))?.cloned();
-        let task = match &entry {
-            Some(entry) => self.task(entry).filter(|_| !self.is_appliance()).cloned(),
-            None => {
-                let task = self.new_task(now..now, wish)?;
-                let program = self.device.kind.program(task.program.as_deref()).map_err(Problem::invalid)?;
-                let charging = task.energy.and_then(|energy| self.device.kind.time_to_charge(energy));
-                let length = program.map(|program| program.duration()).or(charging).unwrap_or(UNPLANNED_WINDOW);
-                Some(Task { window: now..now + length.clamp(TimeDelta::minutes(1), LONGEST_WINDOW), ..task })
-            }
+        let Some(mut entry) = id.map_or(Ok(self.current()), |id| self.live(id).map(Some))?.cloned() else {
+            let task = self.new_task(self.now..self.now, wish)?;
+            return self.hurry_up(None, task);
         };
-        match (entry, task) {
-            (entry, Some(task)) => {
-                let is_in_slots = task.energy.is_none() && !self.is_appliance();
-                let start = if is_in_slots { Slot::containing(now).start() } else { now };
-                let task = Task { window: start..task.window.end, hurry_until: Some(task.window.end), ..task };
-                self.propose(entry.as_ref(), task)
+        match self.task(&entry).cloned() {
+            Some(task) if !self.is_appliance() => {
+                // A car that has had its share is given another.
+                let is_full =
+                    task.has_begun && task.energy.is_some_and(|wanted| self.level_at(self.now) >= wanted.0 - 0.01);
+                let is_new_charge = is_full || wish.energy_kwh.is_some();
+                let energy = self.device.kind.charge(wish.energy_kwh).map_err(Problem::invalid)?;
+                self.hurry_up(
+                    Some(&entry),
+                    if is_new_charge { Task { energy, has_begun: false, ..task } } else { task },
+                )
             }
-            (Some(mut entry), None) => {
-                controller::start_now(&mut entry, now)?;
+            Some(task) if wish.program.is_some() && wish.program != task.program => {
+                controller::check_waiting(&entry)?;
+                self.hurry_up(Some(&entry), Task { program: wish.program, ..task })
+            }
+            _ => {
+                controller::start_now(&mut entry, self.now)?;
                 self.check_free(&entry.id, busy_slots(&entry)?)?;
                 self.changes.offered.push(entry.id.clone());
                 self.put(entry);
                 Ok(())
             }
-            (None, None) => Ok(()),
         }
+    }
+
+    fn hurry_up(&mut self, old: Option<&Entry>, task: Task) -> Result<()> {
+        let (now, kind) = (self.now, &self.device.kind);
+        let window = match kind.program(task.program.as_deref()).map_err(Problem::invalid)? {
+            Some(program) => now..now + program.duration(),
+            None => {
+                let length = task.energy.and_then(|energy| kind.time_to_charge(energy)).unwrap_or(UNPLANNED_WINDOW);
+                let end = old.map_or(now + length.clamp(NOTICE, LONGEST_WINDOW), |_| task.window.end);
+                if task.energy.is_some() {
+                    now..end
+                } else {
+                    Slot::containing(now).start()..Slot::containing(end).start()
+                }
+            }
+        };
+        self.propose(old, Task { hurry_until: Some(window.end), window, ..task })
     }
 
     pub fn withdraw(&mut self, is_meant: impl Fn(&Entry) -> bool) {
@@ -171,7 +189,7 @@ impl Care {
         let program = kind.program(wish.program.as_deref()).map_err(Problem::invalid)?;
         Ok(Task {
             number: 0,
-            window: self.opening(window.start)..window.end,
+            window: self.usable(window),
             program: program.map(|program| program.name.clone()),
             energy: kind.charge(wish.energy_kwh).map_err(Problem::invalid)?,
             is_ruled: false,
@@ -181,11 +199,11 @@ impl Care {
         })
     }
 
-    /// A car or an appliance may begin at once. The others begin with a whole slot that can still be planned.
-    fn opening(&self, wanted: Time) -> Time {
+    /// A car or an appliance may begin at once. The others use whole slots that can still be planned.
+    fn usable(&self, Range { start, end }: Range<Time>) -> Range<Time> {
         match self.device.kind {
-            Kind::Appliance { .. } | Kind::Ev { .. } => wanted.max(self.now),
-            _ => Slot::at_or_after(wanted.max(self.now + NOTICE)).start(),
+            Kind::Appliance { .. } | Kind::Ev { .. } => start.max(self.now)..end,
+            _ => Slot::at_or_after(start.max(self.now + NOTICE)).start()..Slot::containing(end).start(),
         }
     }
 

@@ -61,6 +61,10 @@ impl Care {
 
     fn review(&mut self) -> Result<()> {
         let Some((entry, task)) = self.adjustable() else { return Ok(()) };
+        // How warm or full it is now says little of how it will be hours later.
+        if task.energy.is_none() && self.now + Slot::LENGTH * 2 < task.window.start {
+            return Ok(());
+        }
         let course = course(&entry)?;
         let offer = self.fresh_offer(&mut task.clone())?.0;
         let first = Slot::containing(offer.first_start());
@@ -109,9 +113,8 @@ impl Care {
         if window.end <= self.now {
             return Err(Problem::invalid("the window has passed"));
         }
-        let (now, physics, is_away) =
-            (self.now, self.physics(), task.has_begun && self.memory.status.plugged_in == Some(false));
-        let reckoned = self.gauge().level_at(if is_away { now } else { window.start }, &physics);
+        let (now, is_away) = (self.now, task.has_begun && self.memory.status.plugged_in == Some(false));
+        let reckoned = self.level_at(if is_away { now } else { window.start });
         let kind = &self.device.kind;
         let Some(wanted) = task.energy else {
             // Each offer ends at the device's first level, so that is where a later one begins.

@@ -112,8 +112,12 @@ impl Care {
         let is_offline = self.memory.is_unreached || self.memory.status.online == Some(false);
         self.changes.offline = (is_offline != self.memory.is_offline).then_some(is_offline);
         self.memory.is_offline = is_offline;
-        let obeys = !is_offline || self.device.runs_schedules;
-        self.gauge().tell(now, setpoint.until.filter(|_| obeys).map(|until| (setpoint.power_kw, until)));
+        let obeyed = match (self.memory.status.online, self.memory.is_unreached && !self.device.runs_schedules) {
+            (Some(false), _) => Setpoint::default(),
+            (_, true) => self.memory.acknowledged,
+            _ => setpoint,
+        };
+        self.gauge().tell(now, obeyed.until.filter(|until| *until > now).map(|until| (obeyed.power_kw, until)));
     }
 
     /// Whether the clock shows a time that the running offer has been through, as a Pi's does at boot.
@@ -129,6 +133,9 @@ impl Care {
     pub fn hear_controller(&mut self, sent: &Instruction, count: i64, begun: &[Begun]) {
         let (now, is_appliance) = (self.now, self.is_appliance());
         self.memory.is_unreached = false;
+        if let Instruction::Power(setpoint) = sent {
+            self.memory.acknowledged = *setpoint;
+        }
         self.unsent = if self.unsent == count { 0 } else { self.unsent };
         for entry in &mut self.offers {
             let (is_told, start) = match sent {

@@ -84,3 +84,52 @@ fn fill(offer: &mut Offer, count: usize, each: Bounds, wanted: impl Fn(usize) ->
         offer.slices.push(Slice { total: if is_in_reach { wanted } else { reached }, ..Slice::new(each) });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use chrono::TimeDelta;
+    use flexoffer::Parsed;
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn an_offer_can_be_met_from_any_level_and_its_margin_holds_the_band() {
+        let mut random = StdRng::seed_from_u64(2);
+        for _ in 0..500 {
+            let window = Time::UNIX_EPOCH..Time::UNIX_EPOCH + Slot::LENGTH * random.random_range(1..100);
+            let mut between = |least: f64, most: f64| random.random_range(least..most);
+            let (power_kw, capacity_kwh) = (Power(between(0.0, 5.0)), Energy(10.0));
+            let (min_kwh, stored_kwh) = (Energy(between(0.0, 10.0)), Energy(between(0.0, 10.0)));
+            let battery = Kind::Battery { power_kw, capacity_kwh, min_kwh, stored_kwh, efficiency: between(0.5, 1.0) };
+            let room = HeatPump {
+                power_kw,
+                min_power_kw: Power(0.0),
+                cop: 3.0,
+                capacity_kwh_per_k: between(5.0, 20.0),
+                loss_kw_per_k: between(0.05, 0.3),
+                use_kw: Power(0.0),
+                outside_c: between(-20.0, 35.0),
+                min_c: 20.0,
+                max_c: 22.0,
+            };
+            for (kind, level) in [(battery, between(-1.0, 11.0)), (Kind::HeatPump(room), between(10.0, 30.0))] {
+                let offer = kind.offer(window.clone(), level, None).unwrap();
+                let read = Offer::parse(&serde_json::to_string(&offer).unwrap());
+                assert!(matches!(read, Parsed::Offer(_)), "{kind:?} at {level}: {read:?}");
+            }
+
+            // A plan is looked at again each slot, so the linear bounds need only hold for a while.
+            let room = HeatPump { power_kw: Power(5.0), outside_c: between(-10.0, 15.0), ..room };
+            let offer =
+                Kind::HeatPump(room).offer(window.start..window.start + TimeDelta::hours(3), 21.0, None).unwrap();
+            for wish in [0.0, 9.0] {
+                let mut temperature = 21.0;
+                for energy in offer.closest_to(|_| Energy(wish)).energy {
+                    temperature = room.temperature_after(temperature, energy.over(Slot::LENGTH), Slot::LENGTH);
+                    assert!((20.0..=22.0).contains(&temperature), "{room:?}: {temperature}");
+                }
+            }
+        }
+    }
+}

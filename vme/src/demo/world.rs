@@ -8,6 +8,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 pub const HOUR: i64 = 4;
 pub const DAY: i64 = 24 * HOUR;
 const HOMES_PER_FEEDER: usize = 50;
+/// Real devices stray a little from their schedules, so the market is not given the whole of a cable.
+const PLANNED_SHARE: f64 = 0.96;
 
 /// The simulated homes live in UTC.
 pub fn hour(slot: Slot) -> f64 {
@@ -66,7 +68,7 @@ pub fn grid_file(homes: usize, slots: Range<Slot>) -> String {
         (0..homes).step_by(HOMES_PER_FEEDER).map(|first| (feeder(first), HOMES_PER_FEEDER.min(homes - first)));
     let mut file = String::from("start,location,base_kw,import_limit_kw,export_limit_kw\n");
     for (location, homes) in feeders.chain([(String::new(), homes)]) {
-        let limit = import_limit(homes).0;
+        let limit = import_limit(homes).0 * PLANNED_SHARE;
         for slot in Slot::each(slots.clone()) {
             let _ = writeln!(
                 file,

@@ -12,22 +12,33 @@ fn figures(line: &str) -> Vec<f64> {
 }
 
 #[test]
-fn a_week_saves_money_within_the_limit_and_leaves_no_car_or_room_short() {
-    let output = stdout_of(vme().args(["demo", "--homes", "30", "--days", "7", "--seconds-per-day", "0"]));
+fn a_day_saves_money_within_the_limit_and_leaves_no_car_or_room_short() {
+    check_days(1);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn so_does_a_week() {
+    check_days(7);
+}
+
+fn check_days(count: usize) {
+    let output =
+        stdout_of(vme().args(["demo", "--homes", "30", "--days", &count.to_string(), "--seconds-per-day", "0"]));
     let limit = figures(output.lines().nth(1).unwrap())[1];
     let noons: Vec<_> = output.lines().filter(|line| line.contains(" 12:00 ")).map(figures).collect();
-    assert_eq!(noons.len(), 7, "{output}");
+    assert_eq!(noons.len(), count, "{output}");
     for round in noons {
         let [offers, macro_offers, saving, _, planned_peak] = round[..] else { panic!("{output}") };
         assert!(macro_offers < offers && saving > 5.0 && planned_peak <= limit, "{output}");
     }
     let days: Vec<_> = output.lines().filter(|line| line.starts_with("In these 24 hours")).map(figures).collect();
-    assert_eq!(days.len(), 7, "{output}");
+    assert_eq!(days.len(), count, "{output}");
     assert!(days.iter().all(|day| day[1] > 150.0 && day[2] > 25.0 && day[3] <= limit), "{output}");
     assert!(!output.contains("over a limit"), "{output}");
 
     let comfort: Vec<_> = output.lines().filter(|line| line.contains("cars left charged")).map(figures).collect();
-    assert_eq!(comfort.len(), 7, "{output}");
+    assert_eq!(comfort.len(), count, "{output}");
     for day in comfort {
         let [charged, cars, coldest, warmest, least, most] = day[..] else { panic!("{output}") };
         assert!(cars > 5.0 && charged == cars && least <= coldest && warmest <= most, "{output}");

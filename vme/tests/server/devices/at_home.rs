@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 
 use super::watch::Watch;
-use crate::harness::{Process, Server, assert_fails, at, eventually, hourly, stamp};
+use crate::harness::{Caller, Process, Server, assert_fails, at, eventually, hourly, shiftable, stamp};
 
 const CAR: &str = r#"
 timezone = "Europe/Berlin"
@@ -56,10 +56,10 @@ async fn it_charges_by_its_schedule_while_the_server_is_away_and_then_catches_up
     assert_eq!(server.operator().get("/aggregator/flexoffers/it-1/state").await["state"], "assigned");
     let stranger = server.enroll("home-2", "home", "");
     let (neighbour, _) = server.xmpp_as("home-2", "box").await;
-    let crate::harness::Caller::Xmpp(neighbour) = neighbour else { unreachable!() };
+    let Caller::Xmpp(neighbour) = neighbour else { unreachable!() };
     let request = axum::http::Request::get("/ders").body(axum::body::Body::empty()).unwrap();
     assert_eq!(neighbour.send(&"home-1@vme.localhost/vme-agent".parse().unwrap(), request).await.status(), 401);
-    let crate::harness::Caller::Http { base, .. } = &car.home else { unreachable!() };
+    let Caller::Http { base, .. } = &car.home else { unreachable!() };
     stranger.at(base).assert_refused("GET", "/agent/ders", "", 401, "token").await;
 
     // Both are killed at minute 90, and only the agent comes back.
@@ -119,4 +119,20 @@ fn a_wrong_setting_is_named() {
         2,
         "loopback",
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_home_that_acts_as_an_agent_speaks_only_for_itself_and_only_of_what_it_offered() {
+    let server = Server::start("08:00");
+    let (by_http, _) = (server.enroll("home-1", "home", ""), server.enroll("home-2", "home", ""));
+    let (agent, _) = server.xmpp_as("home-1", "vme-agent").await;
+    let news = |owner: &str, kwh: f64| {
+        let run = json!({"schedule": {"start": at("09:00"), "energy": [kwh]}, "executed": false});
+        json!([{"owner": owner, "id": "a", "terms": shiftable("a", "09:00", "10:00", &[1.0]), "run": run}])
+    };
+    by_http.assert_refused("POST", "/aggregator/hosted", news("home-1", 1.0), 400, "vme agent").await;
+    agent.assert_refused("POST", "/aggregator/hosted", news("home-2", 1.0), 400, "its own").await;
+    let answer =
+        async |kwh| agent.post("/aggregator/hosted", news("home-1", kwh)).await["flexOffer"][0]["state"].take();
+    assert_eq!([answer(1e6).await, answer(1.0).await], ["rejected", "accepted"]);
 }

@@ -76,8 +76,10 @@ async fn a_car_that_waits_for_cheap_hours_can_be_started_now() {
     car.until("10:10").await;
     assert_eq!(car.home.get("/agent/ders/it").await["offer"]["nextStart"], stamp("11:00"));
     car.home.post("/agent/ders/it/start", "").await;
+    car.until("12:00").await;
+    car.home.post("/agent/ders/it/start?energyKwh=5", "").await;
     car.until("14:30").await;
-    assert_eq!(car.told(), ["09:00-10:00 10 kW", "10:10-11:10 10 kW"]);
+    assert_eq!(car.told(), ["09:00-10:00 10 kW", "10:10-11:10 10 kW", "12:00-12:30 10 kW"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -164,4 +166,17 @@ async fn an_appliance_whose_controller_was_away_runs_whole_or_not_at_all() {
         let last_on = plug.commands().into_iter().rfind(|(kw, _)| *kw > 0.0);
         assert_eq!(last_on, (state == "executed").then(|| (2.0, "11:20".into())));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_room_that_is_started_now_heats_to_the_top_of_its_band_and_is_then_planned_again() {
+    let server = Server::start("08:00");
+    server.set_hourly_prices("09:00", &[200.0, 100.0, 10.0]).await;
+    let mut room = Watch::of(&server, heat_pump()).await;
+    room.offer("09:00", "12:00").await;
+    room.until("09:00").await;
+    room.home.post("/agent/ders/it/start", "").await;
+    room.until("12:00").await;
+    assert_eq!(room.told()[0], "09:00-09:15 3 kW");
+    assert!(room.kwh(at("09:30")..at("10:00")) == 0.0 && room.kwh(at("11:00")..at("12:00")) > 1.3, "{:?}", room.told());
 }
