@@ -58,7 +58,9 @@ impl Drive<'_> {
             let (start, end) =
                 self.window.as_ref().map_or((slice.start, slice.end), |w| (within(w.start), within(w.end)));
             owed += energy;
-            let (power, length) = pulse(owed, end - start, least, shortest);
+            // A slice that runs throughout may have no room for what earlier ones left out.
+            let is_full = energy >= least.during(end - start) && energy < owed;
+            let (power, length) = pulse(if is_full { energy } else { owed }, end - start, least, shortest);
             owed = if least.0 > 0.0 { owed - power.during(length) } else { Energy(0.0) };
             let forecast = self.kind.and_then(|kind| kind.forecast(Slot::containing(start)));
             let curtailed = forecast.is_some_and(|forecast| energy > forecast + NEGLIGIBLE);

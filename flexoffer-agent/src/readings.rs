@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use axum::http::Method;
 use chrono::TimeDelta;
 use flexoffer::{Energy, Time};
 use vme_migrations::{AnyRow, Database, Read, Row, Transaction};
@@ -97,7 +96,10 @@ async fn send(agent: Agent) -> Result<Option<Time>> {
         sent.push([owner.into(), device.into(), start.timestamp_millis().into(), row.try_get::<i64, _>(6)?.into()]);
         readings.push(messages::Reading { owner: owner.into(), device: device.into(), start, end, energy, estimated });
     }
-    context.send_in_bulk(Method::POST, &context.provider(Api::READINGS).await?, "/readings", &readings).await?;
+    let answer = context.post_in_bulk(&context.provider(Api::READINGS).await?, "/readings", &readings).await?;
+    if let Some(reason) = answer["reasons"][0]["reason"].as_str() {
+        tracing::warn!("the market rejected {} readings, the first because {reason}", answer["rejected"]);
+    }
     let sql = "WITH sent (owner, device, start, unsent) AS ({rows})
                UPDATE device_readings AS kept SET unsent = 0 FROM sent
                WHERE (kept.owner, kept.device, kept.start, kept.unsent) = (sent.owner, sent.device, sent.start, sent.unsent)";

@@ -82,17 +82,11 @@ impl Context {
         self.exchange(to, request(method, resource, serde_json::to_vec(body)?)?).await.map(drop)
     }
 
-    /// The same, for much data that must not hold up other calls.
-    pub async fn send_in_bulk(
-        &self,
-        method: Method,
-        to: &Jid,
-        resource: &str,
-        body: &(impl Serialize + Sync),
-    ) -> Result<()> {
-        let mut request = request(method, resource, serde_json::to_vec(body)?)?;
+    /// A `POST` of much data, which must not hold up other calls.
+    pub async fn post_in_bulk(&self, to: &Jid, resource: &str, body: &(impl Serialize + Sync)) -> Result<Value> {
+        let mut request = request(Method::POST, resource, serde_json::to_vec(body)?)?;
         request.extensions_mut().insert(Bulk);
-        self.exchange(to, request).await.map(drop)
+        self.answer(to, self.exchange(to, request).await?).await
     }
 
     async fn answer<T: DeserializeOwned + Send + 'static>(&self, from: &Jid, body: Bytes) -> Result<T> {

@@ -85,6 +85,12 @@ async fn it_charges_by_its_schedule_while_the_server_is_away_and_then_catches_up
     })
     .await;
     assert_eq!(hourly(&home.get("/aggregator/flexoffers/it-1").await), [10.0, 0.0, 10.0, 0.0]);
+    let metered = format!("/market/readings?device=it&from={}&to={}", stamp("09:00"), stamp("13:00"));
+    until_it_holds(&mut car, "the market has its readings", async |_| {
+        let slots = home.get(&metered).await["slots"].take();
+        slots.as_array().unwrap().iter().map(|slot| slot["energy"].as_f64()).sum::<Option<f64>>() == Some(20.0)
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
