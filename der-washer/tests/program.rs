@@ -141,6 +141,21 @@ fn a_kept_schedule_is_run_on_the_real_clock_with_no_server() {
 }
 
 #[test]
+fn a_kill_in_mid_run_and_a_clock_that_is_set_back_run_nothing_twice() {
+    let (home, mut washer) = Home::turning();
+    let turns = |washer: &mut Washer, orders: &[&str]| {
+        orders.iter().for_each(|order| washer.tell(order));
+        let lines = (&mut washer.lines).map(Result::unwrap);
+        lines.take_while(|line| !line.contains(orders[orders.len() - 1])).filter(|line| line.contains("left")).count()
+    };
+    assert_eq!(turns(&mut washer, &["2030-03-05T08:15:00Z"]), 100, "each cycle of 18 s turns left twice");
+    drop(washer);
+    let mut washer = home.start("run --credentials . --simulated-time 2030-03-05T07:00:00Z");
+    let orders = ["2030-03-05T08:20:00Z", "jump 2030-03-05T07:30:00Z", "2030-03-05T10:00:00Z"];
+    assert_eq!(turns(&mut washer, &orders), 90, "the 90 s that were claimed before the kill are not run");
+}
+
+#[test]
 fn every_signal_that_can_be_caught_stops_the_motor() {
     for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::TSTP] {
         let (home, mut washer) = Home::turning();

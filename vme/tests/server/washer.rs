@@ -120,6 +120,9 @@ async fn the_pins_move_in_the_cheapest_part_of_the_window_and_the_readings_arriv
     assert_readings(&home, ("10:00", "11:30"), 3.2, false).await;
     server.advance("13:00").await;
     assert_eq!(washer.advance("13:00"), None);
+    let at_market = home.get("/market/readings/latest").await;
+    let is_last = |reading: &Value| reading["device"] == "washer" && reading["end"] == stamp("11:30");
+    assert!(at_market["readings"].as_array().unwrap().iter().any(is_last), "{at_market}");
     assert_eq!(home.get(&offer).await["state"], "executed");
 }
 
