@@ -1,8 +1,6 @@
 //! What the agent, the aggregator and the market say to each other.
 
 mod agents;
-mod nominations;
 mod trading;
 
-#[allow(unused_imports)]
-pub use self::{agents::*, nominations::*, trading::*};
+pub use self::{agents::*, trading::*};

@@ -1,0 +1,143 @@
+//! The ledger and the balances in the database, and the operator's view of them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use axum::{
+    Json,
+    extract::{Query, State},
+};
+use chrono::NaiveDate;
+use flexoffer::Time;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use vme_migrations::{AnyRow, Read, Row, Transaction, Value};
+use vme_service::{Paging, Result, Scope, compute};
+use vme_settlement::{Bill, Item, Money};
+
+use super::{
+    Bills,
+    inputs::Case,
+    period::{Named, date_of, day_number},
+};
+
+/// The entries of each owner and day.
+pub type Posted = HashMap<(String, NaiveDate), Vec<Bill>>;
+
+#[derive(Default)]
+pub struct NewEntries {
+    rows: Vec<[Value; 6]>,
+    /// By account, day and item.
+    balances: BTreeMap<(String, i64, Item), Money>,
+}
+
+impl NewEntries {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn add(&mut self, owner: &str, date: NaiveDate, now: Time, corrects: bool, entry: Bill) -> Result<()> {
+        let (day, figures, postings) = (day_number(date), Value::json(&entry.figures)?, Value::json(&entry.postings)?);
+        self.rows.push([owner.into(), day.into(), now.timestamp_millis().into(), corrects.into(), figures, postings]);
+        for posting in entry.postings {
+            *self.balances.entry((posting.account, day, posting.item)).or_default() += posting.amount;
+        }
+        Ok(())
+    }
+
+    pub async fn post(self, transaction: &mut Transaction) -> Result<()> {
+        let count = self.rows.len() as i64;
+        let numbers = transaction.count("ledger", count).await? - count + 1..;
+        let rows =
+            self.rows.into_iter().zip(numbers).map(|([a, b, c, d, e, f], number)| [number.into(), a, b, c, d, e, f]);
+        transaction.for_rows("INSERT INTO ledger {rows}", rows.collect()).await?;
+        let sql = "INSERT INTO balances {rows}
+                   ON CONFLICT (account, day, item) DO UPDATE SET amount = balances.amount + excluded.amount";
+        let rows = self.balances.into_iter().map(|((account, day, item), amount)| {
+            Ok([account.into(), day.into(), Value::json(&item)?, amount.0.into()])
+        });
+        transaction.for_rows(sql, rows.collect::<Result<_>>()?).await?;
+        Ok(())
+    }
+}
+
+impl Bills {
+    pub(super) async fn posted(&self, cases: &[Case]) -> Result<Posted> {
+        let days = cases.iter().flat_map(|case| &case.days).map(|day| day_number(day.date));
+        let bounds = [days.clone().min().unwrap_or(0), days.max().unwrap_or(0)];
+        let names = Vec::from_iter(cases.iter().map(|case| case.owner.name.clone()));
+        let sql = "SELECT owner, day, figures, postings FROM ledger WHERE day BETWEEN $1 AND $2 AND owner IN ({names})";
+        let rows = self.rows_for(sql, bounds, &names).await?;
+        compute(move || {
+            let mut posted = Posted::new();
+            for row in rows {
+                let (figures, postings) =
+                    (serde_json::from_str(row.try_get(2)?)?, serde_json::from_str(row.try_get(3)?)?);
+                posted.entry((row.try_get(0)?, date_of(row.try_get(1)?))).or_default().push(Bill { figures, postings });
+            }
+            Ok(posted)
+        })
+        .await
+    }
+}
+
+#[derive(Serialize)]
+struct Entry {
+    number: i64,
+    owner: String,
+    day: NaiveDate,
+    posted: Time,
+    /// An earlier entry is for the same owner and day.
+    corrects: bool,
+    figures: Box<RawValue>,
+    postings: Box<RawValue>,
+}
+
+#[derive(Serialize)]
+pub struct Entries {
+    entries: Vec<Entry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+pub async fn list(
+    State(bills): State<Bills>,
+    scope: Scope,
+    paging: Paging,
+    Query(named): Query<Named>,
+) -> Result<Json<Entries>> {
+    let [first, last] = named.bounds()?;
+    let mut values = vec![first.into(), last.into(), paging.after.into(), paging.fetch().into()];
+    values.extend((!scope.everybody).then(|| scope.owner.into()));
+    let sql = match scope.everybody {
+        true => "SELECT * FROM ledger WHERE day BETWEEN $1 AND $2 AND number > $3 ORDER BY number LIMIT $4",
+        false => {
+            "SELECT * FROM ledger WHERE owner = $5 AND day BETWEEN $1 AND $2 AND number > $3 ORDER BY number LIMIT $4"
+        }
+    };
+    let entry = |row: &AnyRow| {
+        Ok(Entry {
+            number: row.try_get(0)?,
+            owner: row.try_get(1)?,
+            day: date_of(row.try_get(2)?),
+            posted: Time::from_timestamp_millis(row.try_get(3)?).unwrap_or_default(),
+            corrects: row.try_get(4)?,
+            figures: RawValue::from_string(row.try_get(5)?)?,
+            postings: RawValue::from_string(row.try_get(6)?)?,
+        })
+    };
+    let mut entries = bills.database.rows(sql, values).await?.iter().map(entry).collect::<Result<Vec<_>>>()?;
+    let next = paging.cut(&mut entries, |entry| entry.number);
+    Ok(Json(Entries { entries, next }))
+}
+
+#[derive(Serialize)]
+pub struct Balances {
+    balances: BTreeMap<String, Money>,
+}
+
+pub async fn balances(State(bills): State<Bills>, Query(named): Query<Named>) -> Result<Json<Balances>> {
+    let sql = "SELECT account, CAST(SUM(amount) AS BIGINT) FROM balances WHERE day BETWEEN $1 AND $2 GROUP BY account";
+    let rows = bills.database.rows(sql, named.bounds()?.map(Value::from).into()).await?;
+    let balances = rows.iter().map(|row| Ok((row.try_get(0)?, Money(row.try_get(1)?)))).collect::<Result<_>>()?;
+    Ok(Json(Balances { balances }))
+}

@@ -1,0 +1,174 @@
+//! Statements, which are sums of the ledger's entries, and the lines behind them.
+
+use std::collections::BTreeMap;
+
+use axum::{
+    Json,
+    extract::{Query, State},
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use flexoffer::Slot;
+use serde::Deserialize;
+use serde_json::json;
+use vme_migrations::{Read, Row};
+use vme_service::{Problem, Result, Scope, compute};
+use vme_settlement::{
+    Figures, Money, ShownLine, Statement, Statements, aggregator_account, lines_as_csv, statements_as_csv,
+};
+
+use super::{
+    Bills,
+    inputs::Case,
+    period::{Named, Period, date_of},
+    settings::calendar,
+};
+
+/// A page ends with the first group of owners that takes it past this.
+const STATEMENTS_PER_PAGE: usize = 10_000;
+const OWNERS_AT_ONCE: i64 = 50;
+const MOST_LINES: usize = 100_000;
+
+#[derive(Deserialize)]
+pub struct Options {
+    #[serde(default)]
+    format: Format,
+    by: Option<By>,
+    /// An owner's name.
+    #[serde(default)]
+    after: String,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Json,
+    Csv,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+#[serde(rename_all = "lowercase")]
+enum By {
+    Day,
+}
+
+pub async fn list(
+    State(bills): State<Bills>,
+    scope: Scope,
+    Query(named): Query<Named>,
+    Query(options): Query<Options>,
+) -> Result<Response> {
+    let today = calendar(&bills.database).await?.day_of(Slot::containing(bills.context.now())).date;
+    let period = named.period()?.unwrap_or(Period::month_of(today));
+    let (mut statements, mut next) = (Vec::new(), scope.everybody.then_some(options.after));
+    if !scope.everybody {
+        statements = bills.statements(&[scope.owner], period, options.by).await?;
+    }
+    while let Some(after) = next.take_if(|_| statements.len() < STATEMENTS_PER_PAGE) {
+        let sql = "SELECT DISTINCT owner FROM ledger WHERE owner > $1 ORDER BY owner LIMIT $2";
+        let rows = bills.database.rows(sql, vec![after.into(), OWNERS_AT_ONCE.into()]).await?;
+        let mut owners = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<String>, _>>()?;
+        statements.extend(bills.statements(&owners, period, options.by).await?);
+        next = owners.pop();
+    }
+    let currency = bills.prices(Slot(0)..Slot(0)).await?.currency().map(Into::into);
+    let page = Statements { currency, statements, next };
+    let Format::Csv = options.format else { return Ok(Json(page).into_response()) };
+    let mut response = table(statements_as_csv(&page))?;
+    if let Some(next) = page.next {
+        response.headers_mut().insert("vme-next", HeaderValue::try_from(next).map_err(Problem::internal)?);
+    }
+    Ok(response)
+}
+
+fn table(csv: std::io::Result<Vec<u8>>) -> Result<Response> {
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv.map_err(Problem::internal)?).into_response())
+}
+
+impl Bills {
+    async fn statements(&self, owners: &[String], period: Period, by: Option<By>) -> Result<Vec<Statement>> {
+        let sql = "SELECT owner, day, corrects, figures FROM ledger WHERE day BETWEEN $1 AND $2 AND owner IN ({names})";
+        let entries = self.rows_for(sql, period.bounds(), owners).await?;
+        let accounts = BTreeMap::from_iter(owners.iter().map(|owner| (aggregator_account(owner), owner.clone())));
+        let sql =
+            "SELECT account, day, item, amount FROM balances WHERE day BETWEEN $1 AND $2 AND account IN ({names})";
+        let earnings = self.rows_for(sql, period.bounds(), &Vec::from_iter(accounts.keys().cloned())).await?;
+        compute(move || {
+            let mut sums = Sums { period, by, statements: BTreeMap::new() };
+            for row in entries {
+                let statement = sums.of(row.try_get(0)?, row.try_get(1)?);
+                statement.corrections += row.try_get::<i64, _>(2)?;
+                statement.figures += serde_json::from_str::<Figures>(row.try_get(3)?)?;
+            }
+            for row in earnings {
+                let statement = sums.of(&accounts[row.try_get::<&str, _>(0)?], row.try_get(1)?);
+                *statement.as_aggregator.entry(serde_json::from_str(row.try_get(2)?)?).or_default() +=
+                    Money(row.try_get(3)?);
+            }
+            Ok(sums.statements.into_values().collect())
+        })
+        .await
+    }
+}
+
+struct Sums {
+    period: Period,
+    by: Option<By>,
+    statements: BTreeMap<(String, chrono::NaiveDate), Statement>,
+}
+
+impl Sums {
+    fn of(&mut self, owner: &str, day: i64) -> &mut Statement {
+        let Period { from, to } =
+            self.by.map_or(self.period, |By::Day| Period { from: date_of(day), to: date_of(day) });
+        self.statements.entry((owner.into(), from)).or_insert_with(|| Statement {
+            owner: owner.into(),
+            from,
+            to,
+            figures: Figures::default(),
+            corrections: 0,
+            as_aggregator: BTreeMap::new(),
+        })
+    }
+}
+
+/// One day slot by slot, from what is known now.
+pub async fn lines(
+    State(bills): State<Bills>,
+    scope: Scope,
+    Query(named): Query<Named>,
+    Query(options): Query<Options>,
+) -> Result<Response> {
+    let calendar = calendar(&bills.database).await?;
+    let day = match named.period()? {
+        None => calendar.day_of(Slot::containing(bills.context.now())),
+        Some(Period { from, to }) if from == to => calendar.day(from),
+        Some(_) => return Err(Problem::invalid("lines are shown for one day at a time")),
+    };
+    let mut cases = vec![Case::new(&scope.owner, vec![day.clone()])];
+    bills.add_jobs(&mut cases).await?;
+    if cases[0].days.is_empty() {
+        return Err(Problem::new(StatusCode::GONE, format!("the readings of {} have been deleted", day.date)));
+    }
+    let mut cases = bills.add_readings(cases).await?;
+    let rates = match bills.shared(day.slots.clone()).await? {
+        Some(mut shared) => Some(bills.add_trades_and_rates(&mut cases, &mut shared).await?),
+        None => None,
+    };
+    compute(move || {
+        let Case { owner, days } = &cases[0];
+        let lines =
+            rates.iter().flat_map(|rates| owner.lines(days, rates)).filter(|line| day.slots.contains(&line.slot));
+        let mut lines = Vec::from_iter(lines.take(MOST_LINES + 1).map(|line| ShownLine::new(line, owner)));
+        if lines.len() > MOST_LINES {
+            return Err(Problem::conflict(format!("this day has more than {MOST_LINES} lines, too many to show")));
+        }
+        lines.sort_by_key(|line| (line.start, line.device, line.offer, line.bid));
+        match options.format {
+            Format::Csv => table(lines_as_csv(&lines)),
+            Format::Json => Ok(Json(json!({"owner": owner.name, "day": day.date, "lines": lines})).into_response()),
+        }
+    })
+    .await
+}

@@ -1,1 +1,0 @@
-//! What an aggregator tells the market of its homes, for their bills.
