@@ -3,6 +3,7 @@
 mod agenda;
 mod delivery;
 mod macro_offers;
+mod nominations;
 mod offers;
 mod reopen;
 mod round;
@@ -44,6 +45,7 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         planning: Arc::default(),
     };
     aggregator.plan_by(context.now());
+    aggregator.nominate_soon();
     aggregator.deliver_all().await?;
     Ok(Routes::new(&context)
         .get(Api::OFFERS, "/flexoffers", pages::list)

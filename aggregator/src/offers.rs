@@ -35,6 +35,7 @@ pub async fn withdraw(
     let entry = book::find(&mut transaction, &scope, &id).await?;
     entry.check_not_hosted().map_err(Problem::conflict)?;
     let withdrawn = book::withdraw(&mut transaction, Side::Aggregator, vec![entry], aggregator.context.now()).await?;
+    aggregator.nominate_soon();
     aggregator.commit_changes(transaction, withdrawn.len(), None).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -68,6 +69,9 @@ impl Keeper for Aggregator {
     }
 
     async fn commit_intake(&self, transaction: Transaction, receipt: &Receipt) -> Result<()> {
+        if receipt.changes > 0 {
+            self.nominate_soon();
+        }
         self.commit_changes(transaction, receipt.changes, receipt.earliest_deadline).await?;
         receipt.owed_again.iter().for_each(|sender| self.deliver_to(sender.clone()));
         Ok(())

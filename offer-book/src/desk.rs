@@ -49,6 +49,7 @@ impl Desk<'_> {
             firm: false,
             power: None,
             due: None,
+            begins: None,
             peer: submission.sender.clone().or_else(|| heir_to?.peer.clone()),
             unsent: i64::from(self.side == Side::Agent),
         };
@@ -82,6 +83,7 @@ impl Desk<'_> {
         // An agent must run the first slices meanwhile.
         let open_until = open_until(offer);
         entry.due = open_until.filter(|_| self.side == Side::Aggregator).or(Some(deadline(offer, self.now)));
+        entry.begins = (self.side == Side::Aggregator).then(|| offer.first_start());
         // What already runs is load, however late it is heard of.
         if let Some(run) = run {
             note(&mut entry, run);
@@ -136,7 +138,8 @@ fn note(entry: &mut Entry, Run { schedule, executed }: &Run) -> bool {
     (entry.state, entry.reason, entry.due) = (State::Assigned, None, Some(schedule.start));
     (entry.firm, entry.unsent) = (true, 0);
     if is_news {
-        entry.schedule = Some(schedule.clone());
+        (entry.schedule, entry.revision) = (Some(schedule.clone()), entry.revision.min(0) - 1);
+        entry.begins = entry.begins.map(|begins| begins.min(schedule.start));
     }
     if *executed {
         entry.close(State::Executed, None);

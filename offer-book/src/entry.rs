@@ -1,7 +1,7 @@
 //! One offer in the book.
 
-use flexoffer::{Offer, Parsed, Power, Schedule, State, Time, WireSchedule};
-use vme_service::{Problem, Result};
+use flexoffer::{Offer, Power, Schedule, State, Time, WireSchedule};
+use vme_service::Result;
 use xep0332::Jid;
 
 use crate::Terms;
@@ -26,7 +26,8 @@ pub struct Entry {
     pub state: State,
     pub reason: Option<String>,
     pub schedule: Option<Schedule>,
-    /// Of two schedules, the one with the higher revision holds.
+    /// Of two schedules, the one with the higher revision holds. At an aggregator, those that a device made for
+    /// itself count down from zero.
     pub revision: i64,
     /// The device takes no other schedule.
     pub firm: bool,
@@ -34,6 +35,8 @@ pub struct Entry {
     pub power: Option<Power>,
     /// When the keeper must next act on it, which at first is the assignment deadline. None once it is over.
     pub due: Option<Time>,
+    /// At an aggregator: the first moment at which it could draw energy.
+    pub begins: Option<Time>,
     /// The XMPP address of the other side.
     pub peer: Option<Jid>,
     /// How many changes the peer has yet to acknowledge.
@@ -42,15 +45,12 @@ pub struct Entry {
 
 impl Entry {
     pub fn offer(&self) -> Result<Offer> {
-        match Offer::parse(&self.terms.json()?) {
-            Parsed::Offer(offer) => Ok(Offer { id: self.id.clone(), location: self.location.clone(), ..offer }),
-            _ => Err(Problem::conflict(format!("the stored offer {:?} cannot be read", self.id))),
-        }
+        self.terms.offer(&self.id, &self.location)
     }
 
     pub fn wire_schedule(&self, offer: &Offer) -> Option<WireSchedule> {
         let schedule = self.schedule.as_ref()?;
-        Some(WireSchedule { update_id: Some(self.revision), ..offer.write_schedule(schedule) })
+        Some(WireSchedule { update_id: Some(self.revision.max(0)), ..offer.write_schedule(schedule) })
     }
 
     pub fn is_live(&self) -> bool {

@@ -75,7 +75,7 @@ pub(crate) async fn enter(
         }
         let Writes { removed, added, updated, withdrawn } = desk.writes;
         store::remove(transaction, &removed).await?;
-        store::insert(transaction, added).await?;
+        store::insert(transaction, added, now).await?;
         store::save(transaction, &updated).await?;
         receipt.ended.extend(store::withdraw(transaction, side, withdrawn, now).await?);
         receipt.ended.extend(removed.into_iter().map(|(entry, _)| entry));

@@ -6,10 +6,9 @@ use flexoffer::{Power, Slot, State, Time};
 use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Transaction, Value};
 use vme_service::{Problem, Result, Scope};
 
-use crate::{Entry, Side, Terms};
+use crate::{Entry, Side, Terms, nominating::keep_ended};
 
-const COLUMNS: &str =
-    "number, owner, id, location, device, body, state, reason, schedule, revision, firm, power, due, peer, unsent";
+const COLUMNS: &str = "number, owner, id, location, device, body, state, reason, schedule, revision, firm, power, due, peer, unsent, begins";
 
 fn entry(row: AnyRow) -> Result<Entry> {
     Ok(Entry {
@@ -28,11 +27,12 @@ fn entry(row: AnyRow) -> Result<Entry> {
         due: row.try_get::<Option<i64>, _>(12)?.and_then(Time::from_timestamp_millis),
         peer: row.try_get::<Option<&str>, _>(13)?.map(str::parse).transpose().map_err(Problem::internal)?,
         unsent: row.try_get(14)?,
+        begins: row.try_get::<Option<i64>, _>(15)?.and_then(Time::from_timestamp_millis),
     })
 }
 
 /// The number, and every column that can change.
-fn status(entry: &Entry) -> Result<[Value; 10]> {
+fn status(entry: &Entry) -> Result<[Value; 11]> {
     Ok([
         entry.number.into(),
         entry.state.as_str().into(),
@@ -45,6 +45,7 @@ fn status(entry: &Entry) -> Result<[Value; 10]> {
         entry.due.map(|due| due.timestamp_millis() + i64::from(due.timestamp_subsec_nanos() % 1_000_000 > 0)).into(),
         entry.peer.as_ref().map(ToString::to_string).into(),
         entry.unsent.into(),
+        entry.begins.map(|begins| begins.timestamp_millis()).into(),
     ])
 }
 
@@ -82,28 +83,31 @@ async fn join(transaction: &mut Transaction, key: &str, filter: &str, keys: Vec<
     transaction.for_rows(&sql, keys).await?.into_iter().map(entry).collect()
 }
 
-pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>) -> Result<()> {
+pub(crate) async fn insert(transaction: &mut Transaction, entries: Vec<Entry>, now: Time) -> Result<()> {
     let (mut offers, mut terms) = (Vec::new(), Vec::new());
     for entry in entries {
-        let [number, state, reason, schedule, revision, firm, power, due, peer, unsent] = status(&entry)?;
+        let [number, state, reason, schedule, revision, firm, power, due, peer, unsent, begins] = status(&entry)?;
         let [owner, id, location] = [entry.owner, entry.id, entry.location].map(Value::from);
-        let device = entry.device.into();
+        let (device, since) = (entry.device.into(), now.timestamp_millis().into());
         terms.push([number.clone(), entry.terms.0.into()]);
         offers.push([
             number, owner, id, location, device, state, reason, schedule, revision, firm, power, due, peer, unsent,
+            since, begins,
         ]);
     }
-    transaction.for_rows("INSERT INTO offers {rows}", offers).await?;
+    let sql = "INSERT INTO offers (number, owner, id, location, device, state, reason, schedule, revision, firm, power,
+                   due, peer, unsent, since, begins) {rows}";
+    transaction.for_rows(sql, offers).await?;
     transaction.for_rows("INSERT INTO terms {rows}", terms).await?;
     Ok(())
 }
 
 /// Stores the status of entries that were read in the same transaction.
 pub async fn save(transaction: &mut Transaction, entries: &[Entry]) -> Result<()> {
-    let sql = "WITH new (number, state, reason, schedule, revision, firm, power, due, peer, unsent) AS ({rows})
+    let sql = "WITH new (number, state, reason, schedule, revision, firm, power, due, peer, unsent, begins) AS ({rows})
                UPDATE offers SET state = new.state, reason = new.reason, schedule = new.schedule,
                    revision = new.revision, firm = new.firm, power = new.power, due = new.due, peer = new.peer,
-                   unsent = new.unsent
+                   unsent = new.unsent, begins = new.begins
                FROM new WHERE offers.number = new.number";
     transaction.for_rows(sql, entries.iter().map(status).collect::<Result<_>>()?).await?;
     Ok(())
@@ -145,6 +149,7 @@ pub(crate) async fn remove(transaction: &mut Transaction, entries: &[(Entry, Tim
 
 /// The past cannot be planned again, so it outlives the schedule that it was part of.
 async fn keep_elapsed(transaction: &mut Transaction, entries: Vec<(&Entry, Time)>) -> Result<()> {
+    keep_ended(transaction, &entries).await?;
     let mut rows = Vec::new();
     for (entry, until) in entries {
         let Some(schedule) = entry.schedule.as_ref().filter(|schedule| schedule.start < until) else { continue };

@@ -1,5 +1,6 @@
 //! An offer's JSON, as it was sent.
 
+use flexoffer::{Offer, Parsed};
 use vme_service::{Problem, Result};
 
 /// Held as an LZ4 block after its length. Offers repeat their keys in each slice, so this saves most of the disk
@@ -11,6 +12,13 @@ impl Terms {
     pub fn new(json: &str) -> Self {
         // The copy drops the room that the compressor reserved for the worst case.
         Self(lz4_flex::block::compress_prepend_size(json.as_bytes()).as_slice().into())
+    }
+
+    pub(crate) fn offer(&self, id: &str, location: &str) -> Result<Offer> {
+        match Offer::parse(&self.json()?) {
+            Parsed::Offer(offer) => Ok(Offer { id: id.into(), location: location.into(), ..offer }),
+            _ => Err(Problem::conflict(format!("the stored offer {id:?} cannot be read"))),
+        }
     }
 
     pub fn json(&self) -> Result<String> {
