@@ -17,7 +17,7 @@ use vme_service::{
     sha256,
 };
 
-use crate::{Market, clearing::triggers::Change, curtailments};
+use crate::{Market, clearing::triggers::Change, curtailments, settings::Gate};
 
 pub const KIND: &str = "market";
 /// The audit trail keeps a file of up to this size whole, and of any other its hash.
@@ -52,9 +52,9 @@ impl Market {
     }
 
     /// The grid that is cleared on: with the limits that are lowered, and forecasts where it has no base load.
-    pub(crate) async fn working_grid(&self) -> Result<Grid> {
+    pub(crate) async fn working_grid(&self, as_put: Grid) -> Result<Grid> {
         let now = Slot::containing(self.context.now());
-        let grid = self.meters.with_base_load(self.grid().await?, now..now + FORECAST_SLOTS).await?;
+        let grid = self.meters.with_base_load(as_put, now..now + FORECAST_SLOTS).await?;
         let lowered = curtailments::in_force(&self.database, now).await?;
         compute(move || curtailments::apply(grid, &lowered, now)).await
     }
@@ -77,13 +77,13 @@ impl Market {
     }
 }
 
-/// Keeps the grid that is being replaced, since its tree and its fees still price the slots that have passed.
-async fn retire_grid(transaction: &mut Transaction, now: Slot) -> Result<()> {
+/// Keeps the grid that is being replaced, since its tree and its fees still price the slots before `open`.
+async fn retire_grid(transaction: &mut Transaction, open: Slot) -> Result<()> {
     let Some(grid) = transaction.document::<Grid>(KIND, "grid").await? else { return Ok(()) };
     let began = transaction.integer("SELECT MAX(ends) FROM past_grids", vec![]).await?.unwrap_or(0);
-    if began < now.0 {
-        let body = vme_migrations::Value::json(&grid.during(Slot(began)..now))?;
-        transaction.execute("INSERT INTO past_grids VALUES ($1, $2)", vec![now.0.into(), body]).await?;
+    if began < open.0 {
+        let body = vme_migrations::Value::json(&grid.during(Slot(began)..open))?;
+        transaction.execute("INSERT INTO past_grids VALUES ($1, $2)", vec![open.0.into(), body]).await?;
     }
     Ok(())
 }
@@ -137,7 +137,8 @@ pub async fn set_grid(State(market): State<Market>, caller: Caller, file: Bytes)
     let grid = compute(move || Grid::read(&file).map_err(Problem::invalid)).await?;
     vme_planner::check_grid(&grid).map_err(Problem::invalid)?;
     let mut transaction = market.database.write().await?;
-    retire_grid(&mut transaction, Slot::containing(market.context.now())).await?;
+    let open = Gate::read(&mut transaction).await?.first_open(market.context.now());
+    retire_grid(&mut transaction, open).await?;
     transaction.put_document(KIND, "grid", &grid).await?;
     let read = json!({"locations": grid.locations().len()});
     let deed = Deed::new(&caller.name, "limits.set", json!({"read": read, "file": audited}));

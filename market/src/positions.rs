@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::{Json, extract::State, http::StatusCode};
 use chrono::TimeDelta;
-use flexoffer::{Energy, Grid, Load, Power, Slot, Time, limits::MAX_KW};
+use flexoffer::{Energy, Grid, Load, Offer, Power, Slot, Time, limits::MAX_KW};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use vme_migrations::{Read, Row, Transaction};
@@ -32,6 +32,8 @@ const UNCONFIRMED: &str = "unconfirmed";
 const TIME_TO_CONFIRM: TimeDelta = TimeDelta::seconds(30);
 /// Everybody's clearing spans a trader's macro offers, so they must lie within so many days of now.
 pub const HORIZON_DAYS: i64 = 62;
+/// For the same reason, their starts times their slices may add up to this.
+const MOST_PLACEMENTS: usize = 10_000_000;
 
 /// A trader that bids by invitation has new schedules, but its devices may still have the old ones.
 #[derive(Serialize, Deserialize)]
@@ -83,7 +85,7 @@ impl Market {
     pub(crate) async fn loaded_grid(&self, apart_from: Option<&str>) -> Result<Grid> {
         let mut sold = self.held(apart_from).await?;
         sold.merge(&self.traded(Slot::containing(self.context.now())..Slot(i64::MAX)).await?);
-        Ok(self.working_grid().await?.with_load(&sold))
+        Ok(self.working_grid(self.grid().await?).await?.with_load(&sold))
     }
 
     /// Takes back the old room of those that have not confirmed in time, and says when to look again.
@@ -155,18 +157,30 @@ pub async fn bid(
         let award = Award { firm: located(&firm, &grid, &area)?, area, schedules: Vec::new() };
         let address = caller.address.clone().filter(|_| caller.name == trader.owner);
         let mut book = Book { trader: trader.owner, by_invitation, address, offers: offers?, packed, award };
+        let mut placements = 0;
         for (index, offer) in book.offers.iter_mut().enumerate() {
             let refuse = |fault| Problem::invalid(format!("macroOffers[{index}]: {fault}"));
             locate(&mut offer.location, &grid, &book.award.area).map_err(refuse)?;
-            let (slots, most) = (offer.slots(), HORIZON_DAYS * 96);
-            // Our aggregator has a horizon of its own, and one odd offer must not cost all its homes their round.
-            if caller.role != Role::Aggregator && (now - slots.start > most || slots.end - now > most) {
-                return Err(refuse(format!("it does not lie within {HORIZON_DAYS} days of now")));
+            // Our aggregator has limits of its own, and one odd offer must not cost all its homes their round.
+            if caller.role != Role::Aggregator {
+                check_work(offer, now, &mut placements).map_err(refuse)?;
             }
         }
         Ok(book)
     });
     market.clear_for(book.await?).await.map(Json)
+}
+
+fn check_work(offer: &Offer, now: Slot, placements: &mut usize) -> Result<(), String> {
+    let (slots, most) = (offer.slots(), HORIZON_DAYS * 96);
+    *placements += offer.starts().count() * offer.slices.len();
+    if now - slots.start > most || slots.end - now > most {
+        Err(format!("it does not lie within {HORIZON_DAYS} days of now"))
+    } else if *placements > MOST_PLACEMENTS {
+        Err(format!("with it, the offers' starts times their slices add up to more than {MOST_PLACEMENTS}"))
+    } else {
+        Ok(())
+    }
 }
 
 fn located(firm: &Load, grid: &Grid, area: &str) -> Result<Load> {

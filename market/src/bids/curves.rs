@@ -61,7 +61,7 @@ fn curve(entries: &[Entry], side: Side) -> Vec<Step> {
 /// Of all bids at and below a location.
 pub async fn show(State(market): State<Market>, Query(choice): Query<Choice>) -> Result<Json<Curves>> {
     let Choice { start, location } = choice;
-    let grid = market.working_grid().await?.with_load(&market.held(None).await?);
+    let grid = market.working_grid(market.grid().await?).await?.with_load(&market.held(None).await?);
     let at = grid.index_of(&location).ok_or_else(|| Problem::not_found("location", &location))?;
     let conditions = grid.locations()[at].at(start);
     let mut entries = select(&market.database, "slot = $1", vec![start.0.into()]).await?;

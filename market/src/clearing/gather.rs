@@ -33,6 +33,7 @@ pub struct Gathered {
     pub results: Vec<(i64, Energy, Option<Price>)>,
     /// The working grid, without any load but its own.
     pub grid: Grid,
+    pub as_put: Grid,
     /// What the traders without a lot hold.
     pub absent: BTreeMap<String, Load>,
     /// The bids that are past their gate.
@@ -79,7 +80,8 @@ impl Market {
 
         let mut entries = bids::select(&self.database, "slot >= $1", vec![open_from.0.into()]).await?;
         entries.sort_unstable_by_key(|entry| entry.number);
-        let grid = self.working_grid().await?;
+        let as_put = self.grid().await?;
+        let grid = self.working_grid(as_put.clone()).await?;
         if cause != Cause::Request && self.database.integer("SELECT MAX(slot) FROM prices", vec![]).await?.is_none() {
             // The others wait for the first prices, and must not fail an aggregator that has nothing to plan yet.
             entries.retain(|entry| is_on_island(&grid, &entry.bid));
@@ -106,6 +108,6 @@ impl Market {
             owners,
             pressure: self.database.document(KIND, PRESSURE).await?.unwrap_or_default(),
         };
-        Ok(Gathered { inputs, offers, books, results, grid, absent, firm_bids, settings, owed, open })
+        Ok(Gathered { inputs, offers, books, results, grid, as_put, absent, firm_bids, settings, owed, open })
     }
 }

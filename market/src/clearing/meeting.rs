@@ -6,6 +6,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    sync::Arc,
     time::Duration,
 };
 
@@ -36,6 +37,8 @@ pub struct Meetings {
     turn: tokio::sync::Mutex<()>,
     /// When each last failed to come. It is not invited for a slot, or it could keep the others waiting for ever.
     missed: Mutex<HashMap<String, Time>>,
+    /// A trader's positions queue here, so that however many it sends, each other trader waits for one at most.
+    queues: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 #[derive(Default)]
@@ -47,6 +50,8 @@ struct Room {
 impl Market {
     /// Clears a trader's new macro offers: at the meeting that awaits it, or else at once.
     pub(crate) async fn clear_for(&self, book: Book) -> Result<Clearing> {
+        let queue = self.meetings.queues.lock().entry(book.trader.clone()).or_default().clone();
+        let _its_turn = queue.lock().await;
         let (mut alone, (answer, answered)) = (Some(book), oneshot::channel());
         self.meetings.room.send_if_modified(|room| {
             let invited = alone.take_if(|book| room.awaited.remove(&book.trader));

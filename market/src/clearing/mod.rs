@@ -12,7 +12,7 @@ pub mod triggers;
 use std::collections::BTreeSet;
 
 use axum::{Json, extract::State};
-use flexoffer::{Energy, Load, Price, Side, Slot};
+use flexoffer::{Energy, Grid, Load, Price, Side, Slot};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use vme_migrations::{Read, Transaction, Value};
@@ -112,7 +112,7 @@ fn work_out(
     (number, cause): (i64, Cause),
     new: usize,
 ) -> Result<(Done, Changes)> {
-    let Gathered { inputs, offers, mut books, results, grid, absent, firm_bids: mut all, .. } = gathered;
+    let Gathered { inputs, offers, mut books, results, grid, as_put, absent, firm_bids: mut all, .. } = gathered;
     let (outcome, packed_inputs) = rayon::join(|| inputs.clear(&offers), || pack(&inputs));
     let outcome = outcome?;
     let summary = summarise(&inputs, &outcome, number, cause);
@@ -151,7 +151,7 @@ fn work_out(
         curtailments.retain_mut(|curtailment| curtailment.follow(&loaded, Slot::containing(inputs.time)));
     }
 
-    let (local_prices, mut archive) = (departures(&inputs, &outcome)?, Vec::new());
+    let (local_prices, mut archive) = (departures(&as_put, &outcome)?, Vec::new());
     if cause == Cause::Request || summary.macro_offers + summary.plain_bids + local_prices.len() > 0 {
         archive.extend([pack(&outcome)?, packed_inputs?]);
         archive.extend(books.iter().map(|book| book.packed.clone()));
@@ -182,11 +182,11 @@ fn summarise(inputs: &Inputs, outcome: &Outcome, clearing: i64, cause: Cause) ->
     }
 }
 
-/// A row for each slot whose prices are not just the outside price plus fees.
-fn departures(inputs: &Inputs, outcome: &Outcome) -> Result<Vec<[Value; 2]>> {
+/// A row for each slot whose prices are not just the outside price plus fees, by the grid that they are read with.
+fn departures(as_put: &Grid, outcome: &Outcome) -> Result<Vec<[Value; 2]>> {
     let mut rows = Vec::new();
     for prices in &outcome.prices {
-        let departures = tariffs::departures(&inputs.grid, prices.start, prices.outside, &prices.local);
+        let departures = tariffs::departures(as_put, prices.start, prices.outside, &prices.local);
         if !departures.is_empty() {
             rows.push([prices.start.0.into(), Value::json(&departures)?]);
         }

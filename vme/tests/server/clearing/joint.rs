@@ -59,6 +59,9 @@ async fn a_traders_standing_offer_makes_way_until_its_gate() {
     (distant["startAfterTime"], distant["startBeforeTime"]) =
         ("2031-01-01T00:00:00Z".into(), "2031-01-01T00:00:00Z".into());
     trader.assert_refused("PUT", "/market/position", json!({"macroOffers": [distant]}), 400, "62 days").await;
+    let mut wide = shiftable("wide", "12:00", "12:00", &[1.0; 400]);
+    wide["startBeforeTime"] = "2030-04-20T00:00:00Z".into();
+    trader.assert_refused("PUT", "/market/position", json!({"macroOffers": vec![wide; 6]}), 400, "[5]: with it").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

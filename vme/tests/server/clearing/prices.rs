@@ -126,7 +126,10 @@ async fn past_prices_keep_their_fees_and_follow_an_outside_price_that_comes_late
     operator.put("/market/grid", format!("{WITH_FEES}street,,0,,,20,5\nisland,,0,0,0,,\n")).await;
     let bids = [("street", "sun", -1.0, 0.0), ("island", "a", 1.0, 70.0), ("island", "b", -2.0, 65.0)];
     operator.post(BIDS, json!(bids.map(|(at, id, kwh, price)| at_location(at, bid(id, "09:00", kwh, price))))).await;
-    server.advance("10:00").await;
+    let fed_in = json!({"street": [{"start": stamp("09:30"), "energy": [-1]}]});
+    operator.put("/market/position", json!({"macroOffers": [], "firm": fed_in})).await;
+    server.advance("09:35").await;
+    assert_eq!(published(&server, "street", "09:30").await, 45.0, "what flows out pays the export fee");
     operator.put("/market/grid", format!("{WITH_FEES}street,,0,,,1,1\n")).await;
     let street = async || {
         let all = operator.get(&format!("/market/prices/local?from={}&location=street", stamp("09:00"))).await;
@@ -135,6 +138,7 @@ async fn past_prices_keep_their_fees_and_follow_an_outside_price_that_comes_late
     };
     assert_eq!(street().await, ([[45.0, -5.0], [70.0, 20.0], [51.0, 1.0]], true));
 
+    server.advance("10:00").await;
     server.set_hourly_prices("09:00", &[100.0, 100.0]).await;
     server.advance("10:01").await;
     assert_eq!(street().await, ([[95.0, -5.0], [120.0, 20.0], [101.0, 1.0]], false));
