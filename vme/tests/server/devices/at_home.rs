@@ -64,6 +64,7 @@ async fn it_charges_by_its_schedule_while_the_server_is_away_and_then_catches_up
 
     // Both are killed at minute 90, and only the agent comes back.
     for (time, kwh) in [("09:00", 100.0), ("10:00", 110.0), ("10:30", 110.0)] {
+        server.advance(time).await;
         car.until(time).await;
         car.report(json!({"meterKwh": kwh})).await;
     }
