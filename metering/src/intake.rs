@@ -1,7 +1,7 @@
 //! `POST /readings`: who may send which, and what the answer says.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{HashMap, hash_map::Entry},
     sync::Arc,
 };
 
@@ -58,7 +58,11 @@ struct Batch {
     directory: Directory,
     first_day: Day,
     latest_end: i64,
-    owners: HashMap<String, (Arc<Identity>, BTreeMap<i64, News>)>,
+    /// Each owner's readings of each period.
+    parts: Vec<(i64, Arc<Identity>, News)>,
+    indices: HashMap<(i64, String), usize>,
+    /// The part that the last reading went to, and so most likely the next.
+    current: usize,
     names_strangers: bool,
     has_main_meter: bool,
 }
@@ -75,32 +79,38 @@ impl Batch {
         if entry.day() < self.first_day {
             return Err(format!("readings are kept only from {}", self.first_day.slots().start));
         }
-        let owner = owner.as_deref().unwrap_or(&self.caller.name);
+        let (period, owner) = (entry.day().0 / DAYS_PER_PART, owner.unwrap_or_else(|| self.caller.name.clone()));
+        if self.parts.get(self.current).is_none_or(|part| part.0 != period || part.1.name != owner) {
+            self.current = self.part_for(period, owner)?;
+        }
+        self.has_main_meter |= channel.device == MAIN_METER;
+        let list = self.parts[self.current].2.entry(channel).or_insert_with(|| Vec::with_capacity(1));
+        list.push(New { entry, place });
+        Ok(())
+    }
+
+    fn part_for(&mut self, period: i64, owner: String) -> Result<usize, String> {
         if owner != self.caller.name && !self.speaks_for_others() {
             return Err(format!("{} may send only its own readings", self.caller.name));
         }
-        let (_, parts) = match self.owners.get_mut(owner) {
-            Some(known) => known,
-            None => {
-                let identity = self.directory.by_name(owner);
-                self.names_strangers |= identity.is_none();
-                let identity = identity.filter(|identity| !identity.role.is_service());
-                let identity = identity.ok_or_else(|| shortened(format!("the owner {owner:?} is not enrolled")))?;
-                self.owners.entry(owner.into()).or_insert((identity, BTreeMap::new()))
-            }
+        let unknown = match self.indices.entry((period, owner)) {
+            Entry::Occupied(known) => return Ok(*known.get()),
+            Entry::Vacant(unknown) => unknown,
         };
-        self.has_main_meter |= channel.device == MAIN_METER;
-        parts.entry(entry.day().0 / DAYS_PER_PART).or_default().entry(channel).or_default().push(New { entry, place });
-        Ok(())
+        let (_, owner) = unknown.key();
+        let identity = self.directory.by_name(owner);
+        self.names_strangers |= identity.is_none();
+        let identity = identity.filter(|identity| !identity.role.is_service());
+        let identity = identity.ok_or_else(|| shortened(format!("the owner {owner:?} is not enrolled")))?;
+        self.parts.push((period, identity, News::new()));
+        Ok(*unknown.insert(self.parts.len() - 1))
     }
 
     /// In the order of the periods, and of the rows within each.
     fn into_parts(self) -> Vec<Part> {
-        let mut parts = Vec::with_capacity(self.owners.len());
-        for (owner, periods) in self.owners.into_values() {
-            parts.extend(periods.into_iter().map(|(period, news)| Part::new(period, owner.clone(), news)));
-        }
-        parts.sort_unstable_by(|a, b| (a.period, &a.owner.name).cmp(&(b.period, &b.owner.name)));
+        let parts = self.parts.into_iter().map(|(period, owner, news)| Part::new(period, owner, news));
+        let mut parts = Vec::from_iter(parts);
+        parts.sort_by(|a, b| (a.period, &a.owner.name).cmp(&(b.period, &b.owner.name)));
         parts
     }
 }
@@ -118,7 +128,9 @@ pub async fn take(
         directory,
         first_day: meters.first_open().await?,
         latest_end: meters.context.now().timestamp_millis() + lead,
-        owners: HashMap::new(),
+        parts: Vec::new(),
+        indices: HashMap::new(),
+        current: 0,
         names_strangers: false,
         has_main_meter: false,
     };

@@ -1,6 +1,6 @@
 //! Each device's latest readings, in memory.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::OnceCell;
@@ -20,7 +20,7 @@ pub struct Update {
 }
 
 /// For each owner, its channels in order, each with its newest entry and that entry's version.
-pub type ByOwner = BTreeMap<String, Vec<(Channel, Entry, i64)>>;
+pub type ByOwner = HashMap<String, Vec<(Channel, Entry, i64)>>;
 
 #[derive(Default)]
 pub struct Latest {
@@ -38,7 +38,7 @@ impl Latest {
             for (channel, entry) in entries {
                 match known.binary_search_by(|(other, ..)| other.cmp(&channel)) {
                     Ok(at) if (entry.start, version) < (known[at].1.start, known[at].2) => {}
-                    Ok(at) => known[at] = (channel, entry, version),
+                    Ok(at) => (known[at].1, known[at].2) = (entry, version),
                     Err(at) => known.insert(at, (channel, entry, version)),
                 }
             }

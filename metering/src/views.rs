@@ -164,11 +164,12 @@ pub async fn load(State(meters): State<Meters>, Query(area): Query<Area>) -> Res
 /// The newest reading of each series, in the form in which it can be sent.
 pub async fn latest(State(meters): State<Meters>, scope: Scope, paging: Paging) -> Result<Json<Value>> {
     let latest = meters.latest().await?;
-    let owners: Box<dyn Iterator<Item = _>> = match scope.everybody {
-        true => Box::new(latest.iter()),
-        false => Box::new(latest.get_key_value(&scope.owner).into_iter()),
+    let mut owners = match scope.everybody {
+        true => Vec::from_iter(latest.iter()),
+        false => Vec::from_iter(latest.get_key_value(&scope.owner)),
     };
-    let all = owners.flat_map(|(owner, channels)| channels.iter().map(move |channel| (owner, channel)));
+    owners.sort_unstable_by_key(|(owner, _)| *owner);
+    let all = owners.into_iter().flat_map(|(owner, channels)| channels.iter().map(move |channel| (owner, channel)));
     let page = (1..).zip(all).skip(paging.after.max(0) as usize).take(paging.fetch() as usize);
     let mut page = Vec::from_iter(page);
     let next = paging.cut(&mut page, |(number, _)| *number);

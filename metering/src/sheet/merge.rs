@@ -47,7 +47,7 @@ impl Folder {
 
     /// The days among `open` whose sheets are still needed. Those may show that more are, so ask until none is left.
     pub fn wanted(&self, open: &RangeInclusive<Day>) -> Vec<Day> {
-        let mut wanted = BTreeSet::new();
+        let mut wanted = Vec::new();
         for (channel, list) in &self.news {
             for of_day in list.chunk_by(|a, b| a.entry.day() == b.entry.day()) {
                 let (first, last) = (of_day[0].entry, of_day[of_day.len() - 1].entry);
@@ -62,7 +62,9 @@ impl Folder {
                 wanted.extend(Day::each(days).filter(|day| open.contains(day) && !self.sheets.contains_key(day)));
             }
         }
-        wanted.into_iter().collect()
+        wanted.sort_unstable();
+        wanted.dedup();
+        wanted
     }
 
     /// The day of a counter's next value before (`way` is -1) or after (1) a time, or how far to look for it next.
@@ -92,7 +94,18 @@ impl Folder {
     /// Adds the news, and returns the places of those for which a day of so many entries has no room.
     pub fn add(&mut self, room: usize) -> Vec<u64> {
         let refused = self.drop_excess(room);
+        let has_one_sheet = self.sheets.len() == 1;
         for (channel, list) in &self.news {
+            // Most readings only lengthen today's track.
+            if let Some((&day, sheet)) = self.sheets.iter_mut().next().filter(|_| has_one_sheet)
+                && let Some((track, first)) = sheet.0.get_mut(channel).zip(list.first())
+                && track.last().is_some_and(|last| last.start < first.entry.start)
+                && list.iter().all(|new| new.entry.day() == day)
+            {
+                track.extend(list.iter().map(|new| new.entry));
+                self.changed.insert(day);
+                continue;
+            }
             let is_kept = |old: &&Entry| list.binary_search_by_key(&old.start, |new| new.entry.start).is_err();
             let mut all: Vec<Entry> = Vec::new();
             self.sheets.values().for_each(|sheet| all.extend(sheet.track(channel).iter().filter(is_kept)));
@@ -118,6 +131,10 @@ impl Folder {
 
     fn drop_excess(&mut self, room: usize) -> Vec<u64> {
         let used = |sheet: &Sheet| sheet.0.values().map(|track| track.len() + ROOM_FOR_A_CHANNEL).sum::<usize>();
+        let at_most: usize = self.news.values().map(|list| list.len() + ROOM_FOR_A_CHANNEL).sum();
+        if self.sheets.values().all(|sheet| used(sheet) + at_most <= room) {
+            return Vec::new();
+        }
         let mut used: BTreeMap<Day, usize> = self.sheets.iter().map(|(&day, sheet)| (day, used(sheet))).collect();
         let mut refused = Vec::new();
         for (channel, list) in &mut self.news {

@@ -38,7 +38,8 @@ impl Track {
     }
 
     fn unpack(self) -> Vec<Entry> {
-        let (mut entries, mut start, mut value) = (Vec::with_capacity(self.changes.len()), 0, 0);
+        // With room for the next reading.
+        let (mut entries, mut start, mut value) = (Vec::with_capacity(self.changes.len() + 1), 0, 0);
         let mut changes = self.changes.into_iter();
         for run in self.runs {
             entries.extend(changes.by_ref().take(run.count).map(|change| {
@@ -53,7 +54,8 @@ impl Track {
 impl Sheet {
     pub fn pack(&self) -> Result<Vec<u8>> {
         let tracks: Vec<_> = self.0.iter().map(|(channel, entries)| (channel, Track::pack(entries))).collect();
-        postcard::to_extend(&tracks, Vec::with_capacity(1024)).map_err(Problem::internal)
+        let likely = tracks.iter().map(|(_, track)| 64 + 3 * track.changes.len()).sum();
+        postcard::to_extend(&tracks, Vec::with_capacity(likely)).map_err(Problem::internal)
     }
 
     pub fn unpack(bytes: &[u8]) -> Result<Self> {
