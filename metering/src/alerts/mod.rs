@@ -3,13 +3,11 @@
 mod rules;
 mod survey;
 
-use std::collections::BTreeSet;
-
 use axum::{Json, extract::State};
 use flexoffer::{Slot, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use vme_migrations::{Read, Transaction};
+use vme_migrations::Read;
 use vme_service::{
     Caller, Notice, Paging, Result, Role, Scope,
     events::{ALERT_BEGAN, ALERT_ENDED, Event},
@@ -69,17 +67,6 @@ impl Alert {
 }
 
 impl Meters {
-    /// Begins the alert of this name for an owner, or with `None` ends it, unless it is so already. The rules in the
-    /// settings cannot have this name, and do not touch it.
-    pub async fn set_alert(&self, name: &str, owner: &str, detail: Option<String>) -> Result<()> {
-        let subject = Subject::of(&format!("{}{name}", rules::RESERVED), owner, None);
-        let mut transaction = self.database.write().await?;
-        let holds = transaction
-            .json("SELECT body FROM alerts WHERE name = $1", vec![vme_migrations::Value::json(&subject)?])
-            .await?;
-        self.reconcile(transaction, holds, detail.map(|detail| (subject, detail)).into_iter().collect()).await
-    }
-
     pub(crate) fn watch(&self) {
         self.alerts.pace.rest(self.context.now(), MINUTES_AFTER_A_START);
         // Also without rules, since a stop may have come between their removal and the end of their alerts.
@@ -96,9 +83,10 @@ impl Meters {
         self.context.run_by(time, "checking alert rules", self.clone(), check);
     }
 
-    /// Ends those of `holding` that are not among the findings, and begins the findings that do not hold yet.
-    async fn reconcile(&self, mut transaction: Transaction, holding: Vec<Alert>, mut found: Findings) -> Result<()> {
+    /// Ends the alerts that are not among the findings, and begins the findings that do not hold yet.
+    async fn reconcile(&self, mut found: Findings) -> Result<()> {
         let (now, mut events) = (self.context.now(), Vec::new());
+        let holding: Vec<Alert> = self.database.json("SELECT body FROM alerts ORDER BY number", vec![]).await?;
         let ended = Vec::from_iter(holding.into_iter().filter(|alert| found.remove(&alert.subject).is_none()));
         if ended.is_empty() && found.is_empty() {
             return Ok(());
@@ -109,6 +97,7 @@ impl Meters {
             events.push(alert.event(ALERT_ENDED, &payload)?);
         }
         let ended = ended.iter().map(|alert| [alert.id.into()]).collect();
+        let mut transaction = self.database.write().await?;
         transaction.for_rows("DELETE FROM alerts WHERE number IN ({rows})", ended).await?;
         let first = transaction.count("alerts", found.len() as i64).await? - found.len() as i64 + 1;
         let mut rows = Vec::new();
@@ -127,12 +116,7 @@ async fn check(meters: Meters) -> Result<Option<Time>> {
     let _one_at_a_time = meters.alerts.checking.lock().await;
     let now = meters.context.now();
     meters.alerts.pace.rest(now, 1);
-    let found = meters.survey().await?;
-    let mut holding: Vec<Alert> = meters.database.json("SELECT body FROM alerts", vec![]).await?;
-    holding.retain(|alert| !alert.subject.rule.starts_with(rules::RESERVED));
-    if BTreeSet::from_iter(holding.iter().map(|alert| &alert.subject)).into_iter().ne(found.keys()) {
-        meters.reconcile(meters.database.write().await?, holding, found).await?;
-    }
+    meters.reconcile(meters.survey().await?).await?;
     Ok((!meters.settings().alerts.is_empty()).then(|| (Slot::containing(now) + 1).start()))
 }
 

@@ -5,10 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Metered, sums::Sum};
 
-/// The alerts that the market raises by itself have names that start so.
-pub const RESERVED: &str = "vme-";
 /// A rule goes by the newest slots that have readings, unless those ended longer ago than this.
-pub const FRESH_SLOTS: usize = 8;
+const FRESH_SLOTS: usize = 8;
 /// So long after they were due, readings are no longer waited for.
 const PATIENCE_SLOTS: usize = 96;
 const SLOT_MINUTES: u32 = 15;
@@ -22,12 +20,14 @@ pub enum Kind {
     Silent,
     OffSchedule,
     Late,
+    Unconfirmed,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Rule {
     pub kind: Kind,
+    #[serde(default)]
     pub minutes: u32,
     /// Without it, the rule is for every owner.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,16 +52,15 @@ impl Rule {
         let (is_threshold, has_window) =
             (self.kind == Kind::Threshold, matches!(self.kind, Kind::Threshold | Kind::OffSchedule));
         let longest = if self.kind == Kind::Silent { LONGEST_SILENCE_MINUTES } else { LONGEST_WINDOW_MINUTES };
+        let is_of_traders = self.kind == Kind::Unconfirmed;
         let faults = [
-            (
-                name.is_empty() || name.starts_with(RESERVED),
-                format!("it needs a name that does not start with {RESERVED}"),
-            ),
+            (name.is_empty(), "it needs a name".to_owned()),
             (
                 names.into_iter().flatten().any(is_unfit),
                 format!("a name is plain text of up to {MAX_NAME_BYTES} bytes"),
             ),
-            (!(1..=longest).contains(&self.minutes), format!("minutes must be from 1 to {longest}")),
+            (is_of_traders && (self.minutes > 0 || self.device.is_some()), "it has no minutes or device".into()),
+            (!is_of_traders && !(1..=longest).contains(&self.minutes), format!("minutes must be from 1 to {longest}")),
             (has_window && !self.minutes.is_multiple_of(SLOT_MINUTES), "minutes must be a multiple of 15".into()),
             (
                 is_threshold != self.above_kw.or(self.below_kw).is_some(),
@@ -101,7 +100,7 @@ impl Rule {
         match self.kind {
             Kind::Threshold | Kind::OffSchedule => self.window() + FRESH_SLOTS,
             Kind::Late => self.window() + PATIENCE_SLOTS,
-            Kind::Silent => 0,
+            Kind::Silent | Kind::Unconfirmed => 0,
         }
     }
 

@@ -6,6 +6,8 @@ use std::{
 };
 
 use flexoffer::{Grid, Slot, Time};
+use serde::Deserialize;
+use vme_migrations::Read;
 use vme_service::{Result, compute};
 
 use super::{Subject, rules::Kind};
@@ -21,6 +23,15 @@ use crate::{
 
 /// Each alert with what it has to say.
 pub type Findings = BTreeMap<Subject, String>;
+
+/// An answer that the market's clearing waits for, as that has stored it.
+#[derive(Deserialize)]
+struct Confirmation {
+    trader: String,
+    clearing: i64,
+    /// `None` once it has passed.
+    due: Option<Time>,
+}
 
 /// The slots that have ended and that some rule looks at, with their days' sheets.
 struct Recent {
@@ -53,6 +64,13 @@ impl Meters {
                 if has(Kind::Late) {
                     with_meter.insert(owner.clone(), channels.iter().map(|known| known.0.device.clone()).collect());
                 }
+            }
+        }
+        for (name, rule) in settings.alerts.iter().filter(|(_, rule)| rule.kind == Kind::Unconfirmed) {
+            let awaited: Vec<Confirmation> = self.database.documents("unconfirmed").await?;
+            for late in awaited.iter().filter(|one| one.due.is_none() && rule.covers(&one.trader)) {
+                let detail = format!("it has not confirmed the schedules of clearing {}", late.clearing);
+                findings.insert(Subject::of(name, &late.trader, None), detail);
             }
         }
         let watching = Vec::from_iter(settings.alerts.values().filter(|rule| rule.slots() > 0));

@@ -1,0 +1,103 @@
+use super::*;
+
+/// Moves the clock on, and gives the alerts that hold then.
+async fn holding_at(server: &Server, time: &str) -> Vec<String> {
+    server.advance(time).await;
+    fields(&server.operator().get("/market/alerts").await["alerts"], &["rule", "owner", "device", "location"])
+}
+
+async fn events(caller: &Caller, kind: &str, keys: &[&str]) -> Vec<String> {
+    let events = caller.get(&format!("/eventhandler/events?event_type={kind}")).await;
+    let payload = |event: &Value| serde_json::from_str::<Value>(event["payload"].as_str().unwrap()).unwrap();
+    fields(&events["data"].as_array().unwrap().iter().map(payload).collect(), keys)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_threshold_holds_for_a_device_a_home_or_a_location() {
+    let server = Server::start("08:30");
+    let [anna, bo, _] = neighbourhood(&server).await;
+    let grid = server.enroll("dso", "grid", "");
+    let rules = json!({
+        "feeder": {"kind": "threshold", "minutes": 30, "location": "feeder", "aboveKw": 9},
+        "home": {"kind": "threshold", "minutes": 30, "aboveKw": 5},
+        "sun": {"kind": "threshold", "minutes": 15, "owner": "bo", "device": "roof", "belowKw": -3},
+    });
+    server.operator().put(SETTINGS, json!({"alerts": rules})).await;
+    send(&anna, quarters("main", at("08:00"), &[0.5, 2.5])).await;
+    send(&bo, [quarters("main", at("08:00"), &[0.0, 2.0]), quarters("roof", at("08:15"), &[-1.0])].concat()).await;
+    let all = ["feeder null null feeder", "home anna null null", "sun bo roof null"];
+    assert_eq!(holding_at(&server, "08:31").await, all);
+    assert_eq!(
+        fields(&anna.get("/market/alerts").await["alerts"], &["detail"]),
+        ["6 kW over 30 minutes is above 5 kW"]
+    );
+    assert_eq!(fields(&grid.get("/market/alerts").await["alerts"], &["rule"]), ["feeder"]);
+
+    // Readings that have yet to come end no alert.
+    send(&anna, quarters("main", at("08:30"), &[0.0, 0.0])).await;
+    assert_eq!(holding_at(&server, "09:10").await, [all[0], all[2]]);
+    send(&bo, quarters("main", at("08:30"), &[0.0, 0.0])).await;
+    assert_eq!(holding_at(&server, "09:11").await, [all[2]]);
+    assert_eq!(holding_at(&server, "11:00").await, [""; 0]);
+    for kind in ["ALERT_BEGAN", "ALERT_ENDED"] {
+        for (caller, own) in [(&grid, "1 feeder"), (&anna, "2 home"), (&bo, "3 sun")] {
+            assert_eq!(events(caller, kind, &["id", "rule"]).await, [own]);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_silent_device_is_told_of_once_each_way_across_kills() {
+    let mut server = Server::start("08:15");
+    let anna = server.enroll("anna", "home", "");
+    let rules = json!({"alerts": {"quiet": {"kind": "silent", "minutes": 60, "device": "main"}}});
+    server.operator().put(SETTINGS, &rules).await;
+    send(&anna, ["main", "washer"].map(|device| quarters(device, at("08:00"), &[1.0])).concat()).await;
+    assert_eq!(holding_at(&server, "09:14").await, [""; 0]);
+    assert_eq!(holding_at(&server, "09:15").await, ["quiet anna main null"]);
+    server.restart("09:15");
+    server.operator().put(SETTINGS, &rules).await;
+    assert_eq!(holding_at(&server, "10:00").await, ["quiet anna main null"]);
+
+    send(&server.http_as("anna"), quarters("main", at("09:45"), &[1.0])).await;
+    server.restart("10:00");
+    assert_eq!(holding_at(&server, "10:30").await, [""; 0]);
+    assert_eq!(holding_at(&server, "11:00").await.len(), 1);
+    server.operator().put(SETTINGS, json!({})).await;
+    assert_eq!(holding_at(&server, "11:00").await, [""; 0]);
+    let began = ["1 2030-03-05T09:15:00Z", "2 2030-03-05T11:00:00Z"];
+    assert_eq!(events(&server.operator(), "ALERT_BEGAN", &["id", "began"]).await, began);
+    let ended = ["1 2030-03-05T10:05:00Z", "2 2030-03-05T11:00:00Z"];
+    assert_eq!(events(&server.operator(), "ALERT_ENDED", &["id", "ended"]).await, ended);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_trader_is_late_until_it_confirms_its_schedules() {
+    let server = Server::start("08:00");
+    let trader = server.enroll("slow", "trader", "");
+    server.set_hourly_prices("08:00", &[50.0; 4]).await;
+    server.operator().put(SETTINGS, json!({"alerts": {"answer": {"kind": "unconfirmed"}}})).await;
+    let offer = crate::harness::shiftable("a", "11:00", "11:00", &[1.0]);
+    let sold = trader.put("/market/position", json!({"macroOffers": [offer], "byInvitation": true})).await;
+    assert_eq!(holding_at(&server, "08:00").await, [""; 0]);
+    assert_eq!(holding_at(&server, "08:15").await, ["answer slow null null"]);
+    trader.put("/market/position/confirmed", json!({"clearing": sold["clearing"]})).await;
+    assert_eq!(holding_at(&server, "08:30").await, [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rule_that_makes_no_sense_is_refused() {
+    let server = Server::start("08:00");
+    let faults = [
+        (json!({"kind": "threshold", "minutes": 15}), "has aboveKw or belowKw"),
+        (json!({"kind": "threshold", "minutes": 20, "aboveKw": 1}), "multiple of 15"),
+        (json!({"kind": "threshold", "minutes": 15, "aboveKw": 1, "belowKw": 2}), "always hold"),
+        (json!({"kind": "threshold", "minutes": 15, "aboveKw": 1, "location": "", "owner": "a"}), "no owner"),
+        (json!({"kind": "offSchedule", "minutes": 15}), "toleranceKw"),
+        (json!({"kind": "late", "minutes": 0}), "from 1 to 1440"),
+        (json!({"kind": "silent", "minutes": 15, "home": "a"}), "unknown field `home`"),
+    ];
+    for (rule, words) in faults {
+        server.operator().assert_refused("PUT", SETTINGS, json!({"alerts": {"a": rule}}), 400, words).await;
+    }
+}
