@@ -72,6 +72,42 @@ async fn a_silent_device_is_told_of_once_each_way_across_kills() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_device_is_late_without_readings_and_off_its_schedule_with_wrong_ones() {
+    let server = Server::start("08:00");
+    let anna = server.enroll("anna", "home", "");
+    let rules = json!({
+        "astray": {"kind": "offSchedule", "minutes": 30, "toleranceKw": 0.5},
+        "late": {"kind": "late", "minutes": 20},
+    });
+    server.operator().put(SETTINGS, json!({"alerts": rules})).await;
+    server.set_hourly_prices("08:00", &[50.0; 4]).await;
+    // The dryer has no meter, so no readings are expected of it.
+    let offers = ["pump", "dryer"].map(|id| crate::harness::shiftable(id, "09:00", "09:00", &[1.0; 4]));
+    anna.post("/aggregator/flexoffers", json!(offers)).await;
+    send(&anna, quarters("pump", at("07:45"), &[0.0])).await;
+    assert_eq!(holding_at(&server, "09:30").await, [""; 0]);
+    assert_eq!(holding_at(&server, "09:45").await, ["late anna pump null"]);
+
+    send(&anna, quarters("pump", at("09:00"), &[1.1, 0.0])).await;
+    assert_eq!(holding_at(&server, "09:46").await, [""; 0]);
+    send(&anna, quarters("pump", at("09:30"), &[0.5])).await;
+    assert_eq!(holding_at(&server, "10:00").await, ["astray anna pump null"]);
+    send(&anna, quarters("pump", at("09:45"), &[1.0])).await;
+    assert_eq!(holding_at(&server, "12:00").await, [""; 0]);
+    let details = [
+        "it was scheduled at 2030-03-05T09:00:00Z, and has sent no reading for that",
+        "it drew 2.000 kW where 4.000 kW were scheduled",
+    ];
+    assert_eq!(events(&anna, "ALERT_ENDED", &["detail"]).await, details);
+
+    // The base load leaves out what the dryer was scheduled to draw.
+    send(&anna, quarters("main", at("09:00"), &[2.5])).await;
+    let slot = period(at("09:00"), 1);
+    assert_eq!(anna.get(&format!("/market/readings?{slot}")).await["slots"][0]["base"], 0.4);
+    assert_eq!(anna.get(&format!("/market/readings?{slot}&device=dryer")).await["slots"][0]["scheduled"], 1.0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_trader_is_late_until_it_confirms_its_schedules() {
     let server = Server::start("08:00");
     let trader = server.enroll("slow", "trader", "");
