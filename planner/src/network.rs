@@ -37,7 +37,8 @@ pub(crate) struct Network<'a> {
     place_of_location: Vec<usize>,
 }
 
-/// The whole grid, a location's limits, or its charge. Each has one toll, so a location with both is two places.
+/// The whole grid, a location's limits, or its charge. Each has one toll, so a location with both is two places,
+/// with the limits below.
 #[derive(Clone)]
 pub(crate) struct Place {
     /// An index into the grid's locations.
@@ -252,9 +253,9 @@ fn find_places(grid: &Grid, horizon: &Range<Slot>) -> Result<(Vec<Place>, Rooms,
         let room: Vec<_> = conditions.iter().copied().map(Room::left_by).collect();
         let is_limited = room.iter().any(|room| room.least.is_finite() || room.most.is_finite());
         let mut nearest = location.parent.map(|parent| place_of_location[parent]);
-        let limits = (is_limited || nearest.is_none()).then_some((None, room));
+        let limits = (is_limited || (nearest.is_none() && !location.has_fees())).then_some((None, room));
         let fees = location.has_fees().then(|| Charge::Fees(conditions.into_iter().map(Fee::new).collect()));
-        for (charge, room) in limits.into_iter().chain(fees.map(|fees| (Some(fees), vec![Room::ANY; slots]))) {
+        for (charge, room) in fees.map(|fees| (Some(fees), vec![Room::ANY; slots])).into_iter().chain(limits) {
             places.push(Place { location: index, parent: nearest.replace(places.len()), charge });
             rooms.push(room);
         }

@@ -144,8 +144,8 @@ impl Pricing<'_> {
                 Span(if flow > tolerance { import } else { export }, if flow < -tolerance { export } else { import })
             }
             None => Span(
-                if load <= room.least + tolerance || room.is_island() { f64::NEG_INFINITY } else { 0.0 },
-                if load >= room.most - tolerance || room.is_island() { f64::INFINITY } else { 0.0 },
+                if load <= room.least + tolerance { f64::NEG_INFINITY } else { 0.0 },
+                if load >= room.most - tolerance { f64::INFINITY } else { 0.0 },
             ),
         }
     }
