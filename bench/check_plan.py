@@ -119,7 +119,7 @@ def check(folder: Path, schedules_path: Path, report: dict[str, Any] | None) -> 
             faults[why] += 1
             continue
         start, energy = schedules[offer.id]
-        for name in problem.places_of(offer):
+        for name in problem.places_of(offer.location):
             for t, amount in enumerate(energy, start):
                 load[name][t] += amount
     beyond = [

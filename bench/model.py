@@ -1,9 +1,9 @@
-"""The planning problem as the checks read it, from the clean files that fleet.py writes."""
+"""The planning problem as the checks read it, from the clean files that fleet.py and the tests write."""
 
 import csv
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from math import inf
@@ -36,6 +36,7 @@ class Offer:
     total_high: list[float]
     charge: float
     discharge: float
+    price_terms: list[tuple[float, float, float]]  # per slice: the default, and the lower and upper price per kWh
 
     def stored(self, energy: float) -> float:
         return energy * self.charge if energy > 0 else energy / self.discharge
@@ -50,6 +51,8 @@ class Place:
 
     least: list[float]
     most: list[float]
+    parent: str
+    fees: dict[int, tuple[float, float, float]] = field(default_factory=dict)  # base kWh; import and export per kWh
 
 
 @dataclass(slots=True)
@@ -64,17 +67,21 @@ class Problem:
         problem = Problem(slot_of(rows[0]["start"]), [float(r["price"]) / 1000 for r in rows], {})
         for row in csv.DictReader((folder / "grid.csv").open()):
             if row["location"] not in problem.places:
-                problem.places[row["location"]] = Place([-inf] * len(rows), [inf] * len(rows))
+                problem.places[row["location"]] = Place([-inf] * len(rows), [inf] * len(rows), row.get("parent", ""))
             place, t, base = problem.places[row["location"]], problem.slot(row["start"]), float(row["base_kw"])
-            place.most[t] = (float(row["import_limit_kw"]) - base) * SLOT_HOURS
-            place.least[t] = (-float(row["export_limit_kw"]) - base) * SLOT_HOURS
+            place.most[t] = (float(row["import_limit_kw"] or inf) - base) * SLOT_HOURS
+            place.least[t] = (-float(row["export_limit_kw"] or inf) - base) * SLOT_HOURS
+            if row.get("import_fee"):
+                place.fees[t] = base * SLOT_HOURS, float(row["import_fee"]) / 1000, float(row["export_fee"]) / 1000
         return problem
 
     def slot(self, stamp: str) -> int:
         return slot_of(stamp) - self.first_slot
 
-    def places_of(self, offer: Offer) -> list[str]:
-        return [name for name in {"", offer.location} if name in self.places]
+    def places_of(self, location: str) -> list[str]:
+        """A location and those above it."""
+        above = self.places_of(self.places[location].parent if location in self.places else "") if location else []
+        return [location, *above] if location in self.places else above
 
     def offers(self, path: Path) -> Iterator[Offer]:
         return (self.offer(json.loads(line)) for line in path.open())
@@ -102,6 +109,12 @@ class Problem:
         if total := raw.get("totalEnergyConstraint"):
             total_low[-1], total_high[-1] = max(total_low[-1], total["lower"]), min(total_high[-1], total["upper"])
         losses = raw.get("efficiency", {"charge": 1.0, "discharge": 1.0})
+        defaults = raw.get("defaultSchedule", {}).get("scheduleSlices", ())
+        price_terms = [
+            (default["energyAmount"], term["minPrice"], term["maxPrice"])
+            for piece, default in zip(profile, defaults, strict=False)
+            if (term := piece.get("priceConstraint"))
+        ]
         earliest, latest = self.slot(raw["startAfterTime"]), self.slot(raw["startBeforeTime"])
         return Offer(
             str(raw["id"]),
@@ -114,4 +127,5 @@ class Problem:
             total_high,
             losses["charge"],
             losses["discharge"],
+            price_terms,
         )

@@ -23,7 +23,7 @@ pub(crate) fn overloaded(fleet: &Fleet, rooms: &Rooms, draft: &Draft) -> Vec<Bra
     let (places, mut branches, mut top) = (&fleet.network.places, Vec::new(), 1);
     while top < places.len() {
         if rooms[top].iter().zip(&draft.load[top]).any(|(room, &load)| room.overload(load) > 0.0) {
-            let end = (top + 1..places.len()).find(|&place| places[place].parent < Some(top)).unwrap_or(places.len());
+            let end = fleet.network.branch(top).end;
             let tasks = fleet.tasks_at(top..end);
             if (1..=fleet.tasks.len() / 2).contains(&tasks.len()) {
                 branches.push(Branch { places: top..end, tasks });

@@ -11,6 +11,7 @@ use crate::{
     fleet::Fleet,
     network::{Network, hull, span},
     objective::{Aims, Solved},
+    refine::refine,
 };
 
 /// Offers that follow a shape free or take room, which changes the bids that are accepted, and so the shape.
@@ -90,6 +91,9 @@ pub fn clear(offers: &[Offer], bids: &[Bid], prices: &Prices, grid: &Grid, rules
         return Err(Error::NoPrices);
     }
     let mut solved = Solved::new(Fleet::new(offers, Book::new(bids, &network), network), None, &|_| {});
+    refine(&mut solved);
+    // The search may have granted an overload. That is for offers to use, and not for bids.
+    book::settle(&solved.fleet, &solved.fleet.network.rooms, &mut solved.solution.draft);
     let mut accepted = book::accepted(&solved.fleet, &solved.solution.draft, bids);
     let mut shape = None;
     if let Some(aims) = Aims::new(&rules.objective, &solved.fleet.network) {

@@ -13,6 +13,7 @@ mod error;
 mod fleet;
 mod network;
 mod objective;
+mod refine;
 mod report;
 mod response;
 mod search;

@@ -22,6 +22,7 @@ pub(crate) type Table = Vec<Vec<f64>>;
 /// The room for flexible energy at each place and slot, once the base load is taken out.
 pub(crate) type Rooms = Vec<Vec<Room>>;
 
+#[derive(Clone)]
 pub(crate) struct Network<'a> {
     pub grid: &'a Grid,
     /// All other code counts slots from the first of these.
@@ -139,6 +140,10 @@ impl<'a> Network<'a> {
         self.rooms.insert(1, vec![Room::ANY; self.prices.len()]);
     }
 
+    pub fn fee_places(&self) -> usize {
+        self.places.iter().filter(|place| matches!(place.charge, Some(Charge::Fees(_)))).count()
+    }
+
     /// The weight of the distance from a shape, if there is one to follow.
     pub fn weight(&self) -> Option<f64> {
         if let Some(Charge::Distance { weight, .. }) = self.places.get(1)?.charge { Some(weight) } else { None }
@@ -165,12 +170,18 @@ impl<'a> Network<'a> {
 
     /// An unknown location counts at the whole grid.
     pub fn place_at(&self, location: &str) -> usize {
-        self.grid.index_of(location).and_then(|location| self.place_of_location.get(location)).map_or(0, |&at| at)
+        self.place_of_location[self.grid.index_of(location).unwrap_or(0)]
     }
 
     /// A place, then those above it.
     pub fn path(&self, place: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(place), |&place| self.places[place].parent)
+    }
+
+    /// A place and all that lies below it.
+    pub fn branch(&self, top: usize) -> Range<usize> {
+        let count = self.places.len();
+        top..(top + 1..count).find(|&place| self.places[place].parent < Some(top)).unwrap_or(count)
     }
 
     pub fn name(&self, place: usize) -> &str {

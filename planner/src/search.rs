@@ -17,6 +17,10 @@ use crate::{
 
 /// The share of the saving that a plan may miss.
 const GOOD_ENOUGH: f64 = 8e-4;
+/// With so few offers for each location with fees, every appliance leaves a gap that no tolls close. A large fleet then
+/// stops at this share, rather than spend most of its time on the proof.
+const FEW_OFFERS: usize = 20;
+const GOOD_ENOUGH_FOR_HOMES: f64 = 2.5e-3;
 /// While the search has cost next to nothing, it goes on to this share.
 const EXACT: f64 = 1e-7;
 /// Effort is counted in slices visited. A core visits about ten million a second.
@@ -60,14 +64,18 @@ pub(crate) struct Score {
 }
 
 impl Score {
-    const WORST: Self = Self { overload: f64::INFINITY, cost: f64::INFINITY };
+    pub const WORST: Self = Self { overload: f64::INFINITY, cost: f64::INFINITY };
 
-    fn of(draft: &Draft, fleet: &Fleet, rooms: &Rooms) -> Self {
+    pub fn of(draft: &Draft, fleet: &Fleet, rooms: &Rooms) -> Self {
         Self { overload: overload(rooms, &draft.load), cost: fleet.cost(draft) }
     }
 
+    pub fn fined(self, fleet: &Fleet) -> f64 {
+        self.cost + fleet.fine * self.overload
+    }
+
     /// Limits come first. Cost decides only between drafts that keep them, and by more than `margin`.
-    fn beats(self, other: Self, margin: f64) -> bool {
+    pub fn beats(self, other: Self, margin: f64) -> bool {
         if other.overload > 0.0 {
             self.overload < other.overload * (1.0 - 1e-4)
         } else {
@@ -173,8 +181,14 @@ impl<'a> Search<'a> {
                 tolls = Tolls::new(self.fleet, self.rooms);
                 tolls.restiffen(3.0 * 300_f64.powf(luck));
             } else {
-                // Soft tolls give the better bound, and stiff ones the better plan.
-                tolls.restiffen(if descent % 2 == 1 { 0.05 } else { 0.5 } * 4_f64.powf(luck));
+                // Soft tolls give the better bound, and stiff ones the better plan. It takes very stiff ones to bring
+                // down a toll that is too high while its limit is all but reached.
+                let times = match descent {
+                    _ if descent % 2 == 1 => 0.05,
+                    _ if descent % 6 == 0 => 30.0,
+                    _ => 0.5,
+                };
+                tolls.restiffen(times * 4_f64.powf(luck));
             }
         }
         let draft = self.best_draft.take().unwrap_or(draft);
@@ -240,8 +254,8 @@ impl<'a> Search<'a> {
         if is_best {
             (self.best, self.best_draft) = (score, None);
         }
-        // A toll that misses the price of a large bid by a hair proves little, so let the bids correct it.
-        if !self.fleet.book.is_empty() && !self.is_done() {
+        // A toll that misses a fee or the price of a large bid by a hair proves little, so let those correct it.
+        if (!self.fleet.book.is_empty() || self.fleet.network.fee_places() > 0) && !self.is_done() {
             let (fleet, rooms) = (self.fleet, self.rooms);
             self.prove(&Pricing { fleet, rooms, draft, tolls: Some(&tolls.tolls), cap: fleet.fine }.tolls());
         }
@@ -264,7 +278,7 @@ impl<'a> Search<'a> {
     }
 
     fn has_gained_on(&self, (best, bound): (Score, f64)) -> bool {
-        let margin = 0.1 * self.target() * self.unmanaged.yardstick(self.bound);
+        let margin = 0.1 * self.allowance();
         self.best.beats(best, margin) || self.bound > bound + margin + 0.05 * (self.fined_cost() - self.bound).abs()
     }
 
@@ -272,7 +286,7 @@ impl<'a> Search<'a> {
         // No toll exceeds the fine, so the bound holds for the cost plus fines too. That can prove an overload needed.
         let allowed = match self.best.overload {
             0.0 if self.goal != Goal::Cheapest => f64::INFINITY,
-            0.0 => self.target() * self.unmanaged.yardstick(self.bound),
+            0.0 => self.allowance(),
             overload => 1e-3 * self.fleet.fine * overload,
         };
         self.fined_cost() - self.bound <= allowed
@@ -290,11 +304,20 @@ impl<'a> Search<'a> {
     }
 
     fn fined_cost(&self) -> f64 {
-        self.best.cost + self.fleet.fine * self.best.overload
+        self.best.fined(self.fleet)
     }
 
-    fn target(&self) -> f64 {
-        if self.effort < NEXT_TO_NOTHING { EXACT } else { GOOD_ENOUGH }
+    /// How far above the bound a plan is good enough.
+    fn allowance(&self) -> f64 {
+        let yardstick = self.unmanaged.yardstick(self.bound);
+        if self.effort < NEXT_TO_NOTHING {
+            EXACT * yardstick
+        } else if self.effort > EFFORT_FOR_COST && self.fleet.tasks.len() < FEW_OFFERS * self.fleet.network.fee_places()
+        {
+            GOOD_ENOUGH_FOR_HOMES * yardstick.max(0.2 * self.bound.abs())
+        } else {
+            GOOD_ENOUGH * yardstick
+        }
     }
 }
 
@@ -309,7 +332,7 @@ pub(crate) fn repair(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, smoothing:
     };
     let (mut turn, mut before) = (if thorough { Turn::AllInOneLane } else { Turn::All }, f64::INFINITY);
     loop {
-        if fleet.book.is_empty() || turn == Turn::All || !book::trade(fleet, rooms, draft) {
+        if fleet.book.is_empty() || turn == Turn::All || !book::trade(fleet, rooms, draft, None) {
             book::settle(fleet, rooms, draft);
             fleet.sweep(draft, &Sweep { cell: &cell, fine: fleet.fine, smoothing, turn });
             book::settle(fleet, rooms, draft);

@@ -61,6 +61,11 @@ impl<'a> Task<'a> {
         }
     }
 
+    /// The same, with only the start that has this delay. Its own choices have no delay.
+    pub fn held_at(&self, delay: usize) -> Self {
+        Self { first: self.first + delay, starts: 1, ..self.clone() }
+    }
+
     /// How many slots a schedule covers.
     pub fn length(&self) -> usize {
         self.overlaps.last().map_or(self.offer.slices.len(), |last| last.slot + 1)

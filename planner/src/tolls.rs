@@ -3,6 +3,8 @@
 //! At each place and slot an offer pays a toll, which rises with the load by a stiffness. After a sweep, the toll that
 //! the last offer saw becomes the new toll. When the tolls stop moving, the limits are kept and the plan is the best.
 
+use rayon::prelude::*;
+
 use crate::{
     charge::Charge,
     fleet::{Draft, Fleet, Sweep, Turn},
@@ -14,13 +16,19 @@ const FIRST_STIFFNESS: f64 = 1.6;
 /// The growth of the stiffness where a sweep has hardly reduced the overload.
 const STIFFENING: f64 = 1.15;
 
+/// A fee's toll starts this many times stiffer. While it keeps moving one way, that grows, up to so many price scales.
+const FEE_STIFFNESS: f64 = 3.0;
+const FEE_STIFFENING: f64 = 1.5;
+const MOST_FEE_STIFFNESS: f64 = 30.0;
+const PLACES_PER_THREAD: usize = 256;
+
 pub(crate) struct Tolls<'a> {
     fleet: &'a Fleet<'a>,
     rooms: &'a Rooms,
     /// Per kWh: positive at an import limit, negative at an export limit.
     pub tolls: Table,
     stiffness: Table,
-    /// The overload after the last sweep.
+    /// After the last sweep: the overload at a limit, or the flow that moved the toll of a fee.
     excess: Table,
     /// The sum of the tolls after each of so many sweeps.
     history: (Table, usize),
@@ -28,7 +36,13 @@ pub(crate) struct Tolls<'a> {
 
 impl<'a> Tolls<'a> {
     pub fn new(fleet: &'a Fleet<'a>, rooms: &'a Rooms) -> Self {
-        Self::starting_at(fleet, rooms, fleet.network.zeros())
+        let mut tolls = fleet.network.zeros();
+        for (place, tolls) in fleet.network.places.iter().zip(&mut tolls) {
+            if let Some(Charge::Fees(fees)) = &place.charge {
+                *tolls = fees.iter().map(|fee| if fee.balance > 0.0 { -fee.export } else { fee.import }).collect();
+            }
+        }
+        Self::starting_at(fleet, rooms, tolls)
     }
 
     pub fn starting_at(fleet: &'a Fleet<'a>, rooms: &'a Rooms, tolls: Table) -> Self {
@@ -40,7 +54,10 @@ impl<'a> Tolls<'a> {
 
     /// Sets the stiffness to `times` the first one, everywhere.
     pub fn restiffen(&mut self, times: f64) {
-        for (stiffness, size) in self.stiffness.iter_mut().zip(&self.fleet.sizes) {
+        for ((stiffness, size), place) in
+            self.stiffness.iter_mut().zip(&self.fleet.sizes).zip(&self.fleet.network.places)
+        {
+            let times = times * if matches!(place.charge, Some(Charge::Fees(_))) { FEE_STIFFNESS } else { 1.0 };
             stiffness.fill(times * FIRST_STIFFNESS * self.fleet.network.price_scale / size);
         }
     }
@@ -59,47 +76,58 @@ impl<'a> Tolls<'a> {
     }
 
     fn advance(&mut self, draft: &mut Draft, smoothing: &[f64], turn: Turn) -> f64 {
-        let (network, rooms) = (&self.fleet.network, self.rooms);
-        let toll_at =
-            |place: usize, slot: usize, load: f64, old: f64, stiffness: f64| match &network.places[place].charge {
-                Some(charge) => charge.toll(slot, load, old, stiffness),
-                None => stiffness * rooms[place][slot].excess(load + old / stiffness),
-            };
+        let Self { fleet, rooms, tolls, stiffness, excess, history } = self;
+        let places = &fleet.network.places;
         let cell = |place: usize, slot: usize| {
-            let (room, stiffness) = (self.rooms[place][slot], self.stiffness[place][slot]);
-            if let Some(charge) = &network.places[place].charge {
-                return charge.cell(slot, self.tolls[place][slot], stiffness);
+            let (room, toll, stiffness) = (rooms[place][slot], tolls[place][slot], stiffness[place][slot]);
+            match &places[place].charge {
+                Some(charge) => charge.cell(slot, toll, stiffness),
+                None => (Room { least: room.least - toll / stiffness, most: room.most - toll / stiffness }, stiffness),
             }
-            let shift = self.tolls[place][slot] / stiffness;
-            (Room { least: room.least - shift, most: room.most - shift }, stiffness)
         };
-        self.fleet.sweep(draft, &Sweep { cell: &cell, fine: 0.0, smoothing, turn });
-        let toll = |place: usize, slot: usize, load| {
-            toll_at(place, slot, load, self.tolls[place][slot], self.stiffness[place][slot])
+        let toll_at = |place: usize, slot: usize, load: f64, old: f64, stiffness: f64| match &places[place].charge {
+            Some(charge) => charge.toll(slot, load, old, stiffness),
+            None => stiffness * rooms[place][slot].excess(load + old / stiffness),
         };
-        self.fleet.book.respond(network, draft, &toll, &cell);
-        let mut unrest = 0.0;
-        let fine = self.fleet.fine;
-        for (place, slot, room) in cells(self.rooms) {
-            let (toll, stiffness) = (&mut self.tolls[place][slot], &mut self.stiffness[place][slot]);
-            let (load, old) = (draft.load[place][slot], *toll);
-            let seen = toll_at(place, slot, load, old, *stiffness);
-            let at_stake;
-            (*toll, at_stake) = match &network.places[place].charge {
-                None => (seen.clamp(-fine, fine), seen.abs().max(old.abs())),
-                Some(Charge::Fees(fees)) => (seen, (fees[slot].import + fees[slot].export) / 2.0),
-                Some(Charge::Distance { .. }) => (seen, (seen - old).abs()),
-            };
-            unrest += (seen - old).abs() / *stiffness * at_stake;
-            self.history.0[place][slot] += *toll;
-            let excess = room.overload(load);
-            let before = std::mem::replace(&mut self.excess[place][slot], excess);
-            if before > 0.0 && excess > 0.7 * before && toll.abs() < fine {
-                *stiffness = (*stiffness * STIFFENING).min(100.0 * fine / self.fleet.sizes[place]);
+        fleet.sweep(draft, &Sweep { cell: &cell, fine: 0.0, smoothing, turn });
+        let toll = |place, slot, load| toll_at(place, slot, load, tolls[place][slot], stiffness[place][slot]);
+        fleet.book.respond(&fleet.network, draft, &toll, &cell);
+
+        history.1 += 1;
+        let rows = (tolls, stiffness, excess, &mut history.0).into_par_iter().with_min_len(PLACES_PER_THREAD);
+        let unrest = rows.enumerate().map(|(place, (tolls, stiffness, excess, sums))| {
+            let (fine, size, mut unrest) = (fleet.fine, fleet.sizes[place], 0.0);
+            for (slot, (toll, stiffness)) in tolls.iter_mut().zip(stiffness).enumerate() {
+                let (load, old, before) = (draft.load[place][slot], *toll, excess[slot]);
+                let seen = toll_at(place, slot, load, old, *stiffness);
+                let missed_by = (seen - old) / *stiffness;
+                match &places[place].charge {
+                    None => {
+                        unrest += missed_by.abs() * seen.abs().max(old.abs());
+                        (*toll, excess[slot]) = (seen.clamp(-fine, fine), rooms[place][slot].overload(load));
+                        if before > 0.0 && excess[slot] > 0.7 * before && toll.abs() < fine {
+                            *stiffness = (*stiffness * STIFFENING).min(100.0 * fine / size);
+                        }
+                    }
+                    Some(Charge::Fees(fees)) => {
+                        unrest += missed_by.abs() * (fees[slot].import + fees[slot].export) / 2.0;
+                        (*toll, excess[slot]) = (seen, missed_by);
+                        // A home's flow is often small but steady, and its toll would creep towards the fee.
+                        if before != 0.0 && missed_by / before > 0.7 {
+                            *stiffness = (*stiffness * FEE_STIFFENING)
+                                .min(MOST_FEE_STIFFNESS * fleet.network.price_scale / size);
+                        }
+                    }
+                    Some(Charge::Distance { .. }) => {
+                        unrest += missed_by * (seen - old);
+                        *toll = seen;
+                    }
+                }
+                sums[slot] += *toll;
             }
-        }
-        self.history.1 += 1;
-        unrest
+            unrest
+        });
+        unrest.collect::<Vec<_>>().iter().sum()
     }
 
     /// The mean tolls since the last call, unless that was only a sweep or two ago.

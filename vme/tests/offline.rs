@@ -119,6 +119,40 @@ fn ids_and_states(answers: &[Value]) -> Vec<String> {
 }
 
 #[test]
+fn plan_and_aggregate_follow_the_objective() {
+    let folder = Folder::with(&[car("a", 8, 4.0), car("b", 8, 4.0)], 22.0);
+    let assert_draws = |first_hour: f64, second_hour: f64| {
+        let answers = folder.json("out.jsonl");
+        let both = amounts(&answers[0]).into_iter().zip(amounts(&answers[1])).map(|(a, b)| a + b);
+        for (found, expected) in both.zip([[first_hour; 4], [second_hour; 4]].concat()) {
+            assert!((found - expected).abs() < 0.01, "{answers:?}");
+        }
+    };
+    folder.run(&format!("{PLAN} --objective flat")).expect(0, &["root mean square is 4.0 kW", "up to 0.04 more"]);
+    assert_draws(1.0, 1.0);
+
+    folder.write("target.csv", "Start;kW\n2027-01-05T00:00:00Z;1,5\n2027-01-05T01:00:00Z;6,5\n");
+    folder.run(&format!("{PLAN} --objective target --target target.csv")).expect(0, &["distance is 0.0 kW"]);
+    assert_draws(0.375, 1.625);
+    assert!(folder.read("report.json").contains("unmanagedDistanceKw"));
+
+    folder.run(&format!("{AGGREGATE} --target target.csv --max-offers 1")).expect(0, &[]);
+    folder.run("plan --offers macro.jsonl --prices prices.csv --target target.csv --out planned.jsonl").expect(0, &[]);
+    folder.run(DISAGGREGATE).expect(0, &[]);
+    assert_draws(0.375, 1.625);
+}
+
+#[test]
+fn a_target_that_is_missing_unwanted_or_for_another_day_is_refused() {
+    let folder = Folder::with(&[car("a", 8, 4.0)], 22.0);
+    folder.write("target.csv", "start,kw\n2027-02-05T00:00:00Z,3\n");
+    folder.run(&format!("{PLAN} --objective target")).expect(2, &["--target"]);
+    folder.run(&format!("{PLAN} --objective flat --target target.csv")).expect(2, &["only with --objective target"]);
+    folder.run(&format!("{PLAN} --target target.csv")).expect(2, &["target.csv", "no target", "2027-02-05"]);
+    assert_eq!(folder.file_count(), 4);
+}
+
+#[test]
 fn plan_writes_schedules_a_report_and_a_summary() {
     let folder = Folder::with(&[car("a", 12, 11.0), car("b", 12, 11.0)], 11.0);
     let run = folder.run(PLAN);

@@ -1,11 +1,13 @@
 //! The crate as its callers use it: text in, values out.
 
+mod bids;
 mod grid;
 mod offer_files;
 mod offers;
 mod prices;
 mod properties;
 mod schedules;
+mod targets;
 
 use flexoffer::{Offer, Parsed, Slot, Time};
 use serde_json::{Value, json};

@@ -31,7 +31,7 @@ fn ticks(per_kwh: f64) -> f64 {
 }
 
 /// For each slot its ladders, in the order of their places. Empty if there are no bids.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Book(Vec<Vec<Ladder>>);
 
 /// The net load of each of a book's ladders.

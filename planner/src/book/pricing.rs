@@ -67,9 +67,10 @@ impl Pricing<'_> {
                 let toll = per_kwh(place) - at.parent.map_or(network.prices[slot], per_kwh);
                 let room = self.rooms[place][slot];
                 let most_at = |limit: f64| if limit.is_finite() { self.fleet.fine } else { 0.0 };
-                let (down, up) =
-                    at.fee(slot).map_or((most_at(room.least), most_at(room.most)), |fee| (fee.export, fee.import));
-                tolls[place][slot] = toll.max(-down).min(up);
+                tolls[place][slot] = match &at.charge {
+                    Some(charge) => charge.toll(slot, self.draft.load[place][slot], toll, 0.0),
+                    None => toll.clamp(-most_at(room.least), most_at(room.most)),
+                };
             }
         }
         tolls

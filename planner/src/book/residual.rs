@@ -99,16 +99,18 @@ struct Walk<'a> {
     fleet: &'a Fleet<'a>,
     rooms: &'a Rooms,
     choices: &'a mut [Choice],
+    held: Option<usize>,
     responder: Responder,
 }
 
-/// Lets each offer in turn take its truly cheapest schedule, and settles the bids. Says whether the grid allowed that.
-pub(crate) fn trade(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft) -> bool {
+/// Lets each offer in turn, but for one that is `held`, take its truly cheapest schedule, and settles the bids. It does
+/// nothing, and says so, if the grid is too deep.
+pub(crate) fn trade(fleet: &Fleet, rooms: &Rooms, draft: &mut Draft, held: Option<usize>) -> bool {
     let network = &fleet.network;
     if (0..network.places.len()).any(|place| network.path(place).nth(MAX_DEPTH).is_some()) {
         return false;
     }
-    let mut walk = Walk { fleet, rooms, choices: &mut draft.choices, responder: Responder::default() };
+    let mut walk = Walk { fleet, rooms, choices: &mut draft.choices, held, responder: Responder::default() };
     let mut whole = walk.tree();
     let outside = |(demand, &price): (&Demand, &f64)| {
         let (least, most) = (demand.least - whole[0].swing, demand.most() + whole[0].swing);
@@ -190,7 +192,7 @@ impl Walk<'_> {
                 let level = Level { cells, terms: Terms::Stairs(rest.iter().map(Demand::stairs).collect()) };
                 let mut view = View { prices: vec![0.0; rest.len()], levels: vec![level] };
                 let settings = Settings::new(self.fleet.network.price_scale, 0.0);
-                for at in tasks.clone() {
+                for at in tasks.clone().filter(|&at| Some(at) != self.held) {
                     self.responder.improve(&self.fleet.tasks[at], &mut self.choices[at], &mut view, &settings);
                 }
                 *demand = self.load_of(tasks.clone());

@@ -2,8 +2,13 @@
 
 mod aggregation;
 mod awkward;
+mod books;
 mod cases;
+mod clearing;
+mod fees;
+mod objectives;
 mod properties;
 mod random;
 mod reference;
 mod support;
+mod welfare;

@@ -5,16 +5,11 @@ use flexoffer::{Efficiency, Grid, Offer};
 use crate::{
     random::Random,
     reference,
-    support::{assert_near, checked_plan, for_seeds, judge, overload},
+    support::{assert_near, checked_plan, for_seeds, is_divisible, judge, overload},
 };
 
 fn some_offers(random: &mut Random, count: i64, most_slices: i64, most_delay: i64) -> Vec<Offer> {
     (0..count).map(|_| random.any_offer(most_slices, most_delay)).collect()
-}
-
-/// Without starts to choose and directions to pick, the problem is a linear program.
-fn divisible(offer: &Offer) -> bool {
-    offer.starts().count() == 1 && offer.efficiency == Efficiency::LOSSLESS
 }
 
 #[test]
@@ -60,7 +55,7 @@ fn divisible_offers_reach_the_least_overload_and_the_least_cost() {
     for_seeds(60, |seed| {
         let mut random = Random::new(seed);
         let mut offers = some_offers(&mut random, 20, 6, 0);
-        offers.retain(divisible);
+        offers.retain(is_divisible);
         let (prices, grid) = (random.prices(50), random.grid(25.0));
         let plan = checked_plan(&offers, &prices, &grid);
         match reference::least_cost(&offers, &prices, &grid) {

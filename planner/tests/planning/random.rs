@@ -6,7 +6,7 @@ use flexoffer::{
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::support::{appliance, at, battery, between, grid, quarter_hourly, time};
+use crate::support::{appliance, at, battery, between, grid_with_fees, quarter_hourly, time};
 
 const LOCATIONS: [&str; 5] = ["", "north", "south", "street", "home"];
 
@@ -46,12 +46,18 @@ impl Random {
 
     /// A tree that is four deep, with limits of about `kw`.
     pub fn grid(&mut self, kw: f64) -> Grid {
+        self.grid_with_fees(kw, 0.0)
+    }
+
+    /// The same, with fees at about this `share` of the locations.
+    pub fn grid_with_fees(&mut self, kw: f64, share: f64) -> Grid {
         let rows = LOCATIONS.iter().zip(["", "", "", "north", "street"]).map(|(name, parent)| {
             let mut limit = || if self.chance(0.3) { String::new() } else { self.real(0.3 * kw, kw).to_string() };
             let (import, export) = (limit(), limit());
-            format!("{name},{parent},{},{import},{export}\n", self.real(-0.2 * kw, 0.2 * kw))
+            let fees = if share > 0.0 && self.chance(share) { self.pick(&["80,10", "30,-20", "0,50"]) } else { "," };
+            format!("{name},{parent},{},{import},{export},{fees}\n", self.real(-0.2 * kw, 0.2 * kw))
         });
-        grid(&rows.collect::<String>())
+        grid_with_fees(&rows.collect::<String>())
     }
 
     pub fn located(&mut self, offer: Offer) -> Offer {

@@ -48,6 +48,16 @@ impl<'a> Model<'a> {
                     self.problem.add_constraint(terms, side, limit);
                 }
             }
+            let at = grid.locations()[location].at(slot);
+            if grid.locations()[location].has_fees() {
+                let (base, fees) =
+                    (at.base.0 / 4.0, [at.import_fee, at.export_fee].map(|fee| self.money * fee.per_kwh()));
+                let [inward, outward] = fees.map(|fee| self.problem.add_var(fee, (0.0, f64::INFINITY)));
+                let mut terms = self.load.get(&(location, slot)).cloned().unwrap_or_default();
+                terms.extend([(inward, -1.0), (outward, 1.0)]);
+                self.problem.add_constraint(terms, Eq, -base);
+                self.problem.add_var(-base.max(0.0) * fees[0] + base.min(0.0) * fees[1], (1.0, 1.0));
+            }
         }
         match self.problem.solve() {
             Err(microlp::Error::Infeasible) => None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flexoffer::{Bounds, Energy, Grid, Offer, Power, Price, Prices, Schedule, Slice, Slot, Time};
+use flexoffer::{Bounds, Efficiency, Energy, Grid, Offer, Power, Price, Prices, Schedule, Slice, Slot, Time};
 use vme_planner::Plan;
 
 /// Midnight on 5 January 2027.
@@ -22,8 +22,14 @@ pub fn hourly(prices: &[f64]) -> Prices {
 
 /// Rows of `location,parent,base_kw,import_limit_kw,export_limit_kw` that always hold.
 pub fn grid(rows: &str) -> Grid {
+    grid_with_fees(&rows.lines().map(|row| format!("{row},,\n")).collect::<String>())
+}
+
+/// The same, with `import_fee,export_fee` at the end.
+pub fn grid_with_fees(rows: &str) -> Grid {
+    let header = "start,location,parent,base_kw,import_limit_kw,export_limit_kw,import_fee,export_fee";
     let rows: String = rows.lines().map(|row| format!(",{}\n", row.trim())).collect();
-    Grid::read(format!("start,location,parent,base_kw,import_limit_kw,export_limit_kw\n{rows}").as_bytes()).unwrap()
+    Grid::read(format!("{header}\n{rows}").as_bytes()).unwrap()
 }
 
 pub fn between(lower: f64, upper: f64) -> Bounds {
@@ -44,6 +50,11 @@ pub fn battery(slots: usize, kw: f64, capacity: f64, charge: f64) -> Offer {
     Offer::new(String::new(), time(0), time(0), vec![slice; slots])
 }
 
+/// Without starts to choose and directions to pick, the problem is a linear program.
+pub fn is_divisible(offer: &Offer) -> bool {
+    offer.starts().count() == 1 && offer.efficiency == Efficiency::LOSSLESS
+}
+
 pub fn at(location: &str, offer: Offer) -> Offer {
     Offer { location: location.to_owned(), ..offer }
 }
@@ -54,7 +65,9 @@ pub fn assert_near(found: f64, expected: f64, within: f64) {
 }
 
 /// The energy at and below each location, by its index and slot.
-pub fn loads(offers: &[Offer], schedules: &[Schedule], grid: &Grid) -> BTreeMap<(usize, Slot), f64> {
+pub type Loads = BTreeMap<(usize, Slot), f64>;
+
+pub fn loads(offers: &[Offer], schedules: &[Schedule], grid: &Grid) -> Loads {
     let mut loads = BTreeMap::new();
     for (offer, schedule) in offers.iter().zip(schedules) {
         for location in grid.path(grid.index_of(&offer.location).unwrap_or(0)) {
@@ -79,6 +92,27 @@ pub fn cells(offers: &[Offer], grid: &Grid) -> Vec<(usize, Slot)> {
     (0..grid.locations().len()).flat_map(|location| slots.clone().map(move |slot| (location, slot))).collect()
 }
 
+/// What the loads add to the fees on the base load.
+pub fn fees(loads: &Loads, grid: &Grid) -> f64 {
+    let added = |(&(location, slot), load): (&(usize, Slot), &f64)| {
+        let at = grid.locations()[location].at(slot);
+        let on = |flow: f64| flow.max(0.0) * at.import_fee.per_kwh() + (-flow).max(0.0) * at.export_fee.per_kwh();
+        on(at.base.0 / 4.0 + load) - on(at.base.0 / 4.0)
+    };
+    loads.iter().map(added).sum()
+}
+
+pub fn deviation_cost(offers: &[Offer], schedules: &[Schedule]) -> f64 {
+    let mut cost = 0.0;
+    for (offer, schedule) in offers.iter().zip(schedules) {
+        for (k, term) in offer.price_terms.iter().enumerate() {
+            let more = (schedule.energy[k] - offer.default_schedule.as_ref().unwrap().energy[k]).0;
+            cost += (-more).max(0.0) * term.upper.per_kwh() - more.max(0.0) * term.lower.per_kwh();
+        }
+    }
+    cost
+}
+
 pub struct Verdict {
     pub cost: f64,
     pub overload: f64,
@@ -94,12 +128,9 @@ pub fn judge(offers: &[Offer], schedules: &[Schedule], prices: &Prices, grid: &G
         let series = prices.series(offer.slots()).unwrap();
         let price = |slot: Slot| series[(slot - offer.slots().start) as usize].per_kwh();
         cost += offer.spread(schedule).map(|(slot, energy)| energy.0 * price(slot)).sum::<f64>();
-        for (k, term) in offer.price_terms.iter().enumerate() {
-            let more = (schedule.energy[k] - offer.default_schedule.as_ref().unwrap().energy[k]).0;
-            cost += (-more).max(0.0) * term.upper.per_kwh() - more.max(0.0) * term.lower.per_kwh();
-        }
     }
     let loads = loads(offers, schedules, grid);
+    cost += deviation_cost(offers, schedules) + fees(&loads, grid);
     let beyond = cells(offers, grid).into_iter().map(|(location, slot)| {
         let (load, (least, most)) = (loads.get(&(location, slot)).copied().unwrap_or(0.0), room(grid, location, slot));
         (load - most).max(least - load)
