@@ -10,6 +10,7 @@ use xep0332::Jid;
 use crate::{
     Agent, Device,
     care::{Begun, Instruction, Memory},
+    records::AFTER_A_STOP,
 };
 
 #[derive(Deserialize)]
@@ -27,9 +28,9 @@ impl Agent {
 
     /// After a start. The clock may have jumped, and a controller may have lost power with us.
     pub(crate) async fn look_at_busy_devices(&self) -> Result<()> {
-        let sql = "UPDATE devices SET due = 0, unsent = unsent + 1 WHERE due IS NOT NULL OR unsent > 0";
+        let sql = "UPDATE devices SET due = $1, unsent = unsent + 1 WHERE due IS NOT NULL OR unsent > 0";
         let mut transaction = self.database.write().await?;
-        transaction.execute(sql, vec![]).await?;
+        transaction.execute(sql, vec![AFTER_A_STOP.into()]).await?;
         self.commit(transaction, &[]).await
     }
 

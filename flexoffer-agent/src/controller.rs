@@ -33,8 +33,9 @@ pub fn receive(entry: &mut Entry, wire: &WireSchedule) -> Result<()> {
 pub fn drop_schedule(entry: &mut Entry, now: Time) -> Result<()> {
     check_open(entry)?;
     check_waiting(entry)?;
+    (entry.schedule, entry.due, entry.unsent) = (None, Some(deadline(&entry.offer()?, now)), entry.unsent + 1);
     if entry.state == State::Assigned {
-        (entry.state, entry.schedule, entry.due) = (State::Accepted, None, Some(deadline(&entry.offer()?, now)));
+        entry.state = State::Accepted;
     }
     Ok(())
 }
@@ -146,7 +147,7 @@ fn follow(entry: &mut Entry, schedule: Schedule, reason: Option<String>) {
     entry.schedule = Some(schedule);
 }
 
-fn end(entry: &mut Entry, state: State, reason: Option<String>) {
+pub fn end(entry: &mut Entry, state: State, reason: Option<String>) {
     entry.close(state, reason);
     entry.firm |= state == State::Executed;
     entry.unsent += 1;

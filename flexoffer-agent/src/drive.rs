@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use chrono::TimeDelta;
-use flexoffer::{Energy, Offer, Power, Schedule, Slot, Time};
+use flexoffer::{Bounds, Energy, Offer, Power, Schedule, Slot, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Kind;
@@ -37,7 +37,7 @@ pub struct Period {
 #[derive(Default)]
 pub struct Drive<'a> {
     pub kind: Option<&'a Kind>,
-    /// When a car is there, which may be within a slot.
+    /// When it may run, which can begin and end within a slot.
     pub window: Option<Range<Time>>,
     /// The owner is waiting, so a car charges flat out up to the end.
     pub is_hurried: bool,
@@ -53,10 +53,13 @@ impl Drive<'_> {
             kind => kind.map(Kind::least_pulse).unwrap_or_default(),
         };
         let (mut periods, mut owed) = (Vec::<Period>::new(), Energy(0.0));
-        for (slice, energy) in offer.periods(schedule) {
+        for (slice, scheduled) in offer.periods(schedule) {
             let within = |time: Time| time.clamp(slice.start, slice.end);
             let (start, end) =
                 self.window.as_ref().map_or((slice.start, slice.end), |w| (within(w.start), within(w.end)));
+            // Only a car's offer allows for a slot that is cut short. The others have no more power for it.
+            let most = self.kind.and_then(Kind::most_of_a_store).map(|most| most.during(end - start));
+            let energy = most.map_or(scheduled, |most| Bounds::new(-most, most).clamp(scheduled));
             owed += energy;
             // A slice that runs throughout may have no room for what earlier ones left out.
             let is_full = energy >= least.during(end - start) && energy < owed;
@@ -91,7 +94,8 @@ fn pulse(energy: Energy, time: TimeDelta, least: Power, shortest: TimeDelta) -> 
     if energy < NEGLIGIBLE {
         return Default::default();
     }
-    let needed = TimeDelta::seconds((3600.0 * energy.0 / least.0 - 1e-3).ceil() as i64).max(shortest);
+    let seconds = (3600.0 * energy.0 / least.0 - 1e-3).ceil().min(time.as_seconds_f64());
+    let needed = TimeDelta::seconds(seconds as i64).max(shortest);
     (least, if needed > time - shortest { time } else { needed })
 }
 

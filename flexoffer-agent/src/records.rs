@@ -1,6 +1,9 @@
 //! Devices in the database, and the one way in which a change to a device or an offer is committed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use flexoffer::State;
 use rayon::prelude::*;
@@ -22,6 +25,8 @@ use crate::{
 
 /// Up to so many devices are worked on where the request is.
 const FEW: usize = 8;
+/// The `due` of a device that nobody has looked at since the agent started.
+pub const AFTER_A_STOP: i64 = 0;
 
 impl Agent {
     /// The devices with these owners and ids, as far as they exist.
@@ -32,7 +37,7 @@ impl Agent {
         }
         let sql = format!(
             "WITH wanted (owner, id) AS ({{rows}})
-             SELECT number, owner, id, devices.body, memory, unsent, documents.body
+             SELECT number, owner, id, devices.body, memory, unsent, documents.body, due
              FROM wanted JOIN devices USING (owner, id) LEFT JOIN documents ON kind = '{HOME}' AND name = owner"
         );
         let keys = keys.into_iter().map(|(owner, id)| [owner.into(), id.into()]).collect();
@@ -40,7 +45,7 @@ impl Agent {
         let care = |row: vme_migrations::AnyRow| {
             let home: Option<Home> = row.try_get::<Option<&str>, _>(6)?.map(serde_json::from_str).transpose()?;
             let is_enrolled = self.context.directory.by_name(row.try_get(1)?).is_some();
-            Ok(Care {
+            let mut care = Care {
                 number: row.try_get(0)?,
                 owner: row.try_get(1)?,
                 offers: offers.remove(&(row.try_get(1)?, row.try_get(2)?)).unwrap_or_default(),
@@ -51,7 +56,11 @@ impl Agent {
                 zone: home.and_then(|home| home.timezone).filter(|_| is_enrolled),
                 now,
                 changes: Changes::default(),
-            })
+            };
+            if row.try_get::<Option<i64>, _>(7)? == Some(AFTER_A_STOP) {
+                care.resume();
+            }
+            Ok(care)
         };
         transaction.for_rows(&sql, keys).await?.into_iter().map(care).collect()
     }
@@ -106,13 +115,20 @@ pub fn devices_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> BTreeSet<
     entries.into_iter().filter_map(|entry| Some((&*entry.owner, entry.device.as_deref()?))).collect()
 }
 
+/// A fault with one device must not stop the others, so it only ends that device's offers.
 async fn each(mut cares: Vec<Care>, step: fn(&mut Care)) -> Result<Vec<Care>> {
+    let contained = move |care: &mut Care| {
+        let offers = care.offers.clone();
+        if catch_unwind(AssertUnwindSafe(|| step(care))).is_err() {
+            care.give_up(offers);
+        }
+    };
     if cares.len() <= FEW {
-        cares.iter_mut().for_each(step);
+        cares.iter_mut().for_each(contained);
         return Ok(cares);
     }
     compute(move || {
-        cares.par_iter_mut().for_each(step);
+        cares.par_iter_mut().for_each(contained);
         Ok(cares)
     })
     .await

@@ -1,5 +1,7 @@
 //! The job that moves offers and devices on when they fall due.
 
+use std::collections::HashSet;
+
 use flexoffer::Time;
 use vme_migrations::{Read, Row};
 use vme_offer_book as book;
@@ -31,18 +33,20 @@ async fn run_due(agent: Agent) -> Result<Option<Time>> {
     }
     let mut transaction = agent.database.write().await?;
     let values = vec![now.timestamp_millis().into(), BATCH.into()];
-    let due = book::select(&mut transaction, "due <= $1 ORDER BY due LIMIT $2", values.clone()).await?;
-    let (of_devices, mut others): (Vec<_>, Vec<_>) = due.into_iter().partition(|entry| entry.device.is_some());
-    others.iter_mut().for_each(|entry| controller::advance(entry, &Drive::default(), Reach::Commanded, now));
-    book::save(&mut transaction, &others).await?;
-
+    let mut due = book::select(&mut transaction, "due <= $1 ORDER BY due LIMIT $2", values.clone()).await?;
     let devices =
         transaction.rows("SELECT owner, id FROM devices WHERE due <= $1 ORDER BY due LIMIT $2", values).await?;
-    let mut keys = devices_of(&of_devices);
+    let mut keys = devices_of(&due);
     for row in &devices {
         keys.insert((row.try_get(0)?, row.try_get(1)?));
     }
     let cares = agent.cares(&mut transaction, keys).await?;
+
+    // An offer that its owner sends again keeps its device's name, also if that has been deleted.
+    let cared_for: HashSet<_> = cares.iter().flat_map(|care| &care.offers).map(|entry| entry.number).collect();
+    due.retain(|entry| !cared_for.contains(&entry.number));
+    due.iter_mut().for_each(|entry| controller::advance(entry, &Drive::default(), Reach::Commanded, now));
+    book::save(&mut transaction, &due).await?;
     // This also has the job run again, which finds the next due time.
     agent.commit_cares(transaction, cares).await?;
     Ok(None)

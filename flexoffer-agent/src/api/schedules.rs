@@ -2,6 +2,7 @@
 
 use axum::{Json, extract::State, http::StatusCode};
 use flexoffer::WireSchedule;
+use vme_migrations::Transaction;
 use vme_offer_book::{self as book, Entry};
 use vme_service::{
     Caller, JsonBody, Problem, Result,
@@ -33,9 +34,7 @@ pub async fn receive_many(
             Err(problem) => tracing::debug!("refused a schedule for {:?} of {}: {problem}", entry.id, entry.owner),
         }
     }
-    book::save(&mut transaction, &assigned).await?;
-    agent.commit(transaction, &assigned).await?;
-    Ok(StatusCode::NO_CONTENT)
+    agent.save(transaction, &assigned).await
 }
 
 pub async fn receive_one(
@@ -43,8 +42,11 @@ pub async fn receive_one(
     named: Named,
     JsonBody(schedule): JsonBody<WireSchedule>,
 ) -> Result<StatusCode> {
-    change(&agent, &named, |entry| named.check_aggregator(entry).and_then(|()| controller::receive(entry, &schedule)))
-        .await
+    let mut transaction = agent.database.write().await?;
+    let mut entry = named.find(&mut transaction).await?;
+    named.check_aggregator(&entry)?;
+    controller::receive(&mut entry, &schedule)?;
+    agent.save(transaction, &[entry]).await
 }
 
 pub async fn show(State(agent): State<Agent>, named: Named) -> Result<Json<WireSchedule>> {
@@ -54,16 +56,21 @@ pub async fn show(State(agent): State<Agent>, named: Named) -> Result<Json<WireS
 }
 
 pub async fn delete(State(agent): State<Agent>, named: Named) -> Result<StatusCode> {
-    change(&agent, &named, |entry| controller::drop_schedule(entry, agent.context.now())).await
-}
-
-async fn change(agent: &Agent, named: &Named, edit: impl FnOnce(&mut Entry) -> Result<()>) -> Result<StatusCode> {
     let mut transaction = agent.database.write().await?;
     let mut entry = [named.find(&mut transaction).await?];
-    edit(&mut entry[0])?;
-    book::save(&mut transaction, &entry).await?;
-    agent.commit(transaction, &entry).await?;
-    Ok(StatusCode::NO_CONTENT)
+    controller::drop_schedule(&mut entry[0], agent.context.now())?;
+    // To the aggregator it is withdrawn and offered anew, so the next round gives it a schedule.
+    let sql = "INSERT INTO moved SELECT peer, owner, id FROM offers WHERE number = $1 AND peer IS NOT NULL ON CONFLICT DO NOTHING";
+    transaction.execute(sql, vec![entry[0].number.into()]).await?;
+    agent.save(transaction, &entry).await
+}
+
+impl Agent {
+    pub(super) async fn save(&self, mut transaction: Transaction, entries: &[Entry]) -> Result<StatusCode> {
+        book::save(&mut transaction, entries).await?;
+        self.commit(transaction, entries).await?;
+        Ok(StatusCode::NO_CONTENT)
+    }
 }
 
 /// The aggregator would like to plan the rest of these offers again.

@@ -131,9 +131,7 @@ pub async fn put(
             controller::answered(&mut entry, state, reason, agent.context.now())?;
             // The aggregator must let go of it too, if it was the operator who said so.
             entry.unsent += i64::from(state == OfferState::Rejected);
-            let entry = [entry];
-            book::save(&mut transaction, &entry).await?;
-            agent.commit(transaction, &entry).await?;
+            agent.save(transaction, &[entry]).await?;
         }
         (old, new) => return Err(Problem::conflict(format!("this caller cannot take an offer from {old} to {new}"))),
     }

@@ -54,7 +54,8 @@ pub async fn offer_between(
         Err(missing) if missing.status == StatusCode::NOT_FOUND => {
             let entry = book::find(&agent.database, &scope, &id).await.ok().filter(|entry| entry.device.is_some());
             let (owner, device) = entry.and_then(|entry| Some((entry.owner, entry.device?))).ok_or(missing)?;
-            let moved = agent.change_device(&Scope::of(&owner), &device, |care| care.move_offer(&id, start..end)).await;
+            let moved =
+                agent.change_device(&Scope::of(&owner), &device, |care| care.move_offer(&id, start..end, wish)).await;
             (StatusCode::OK, moved)
         }
         _ => (StatusCode::CREATED, agent.change_device(&scope, &id, |care| care.offer(start..end, wish)).await),

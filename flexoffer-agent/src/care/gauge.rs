@@ -22,6 +22,8 @@ pub struct Gauge {
     spans: Vec<Span>,
     /// The level was measured then, so nothing that is learnt of earlier times may move it.
     measured_at: Time,
+    /// What was drawn before this is part of `level`.
+    forgotten_until: Time,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -30,6 +32,21 @@ struct Span {
     end: Time,
     power: Power,
     metered: bool,
+}
+
+impl Span {
+    /// Takes in the next span, if both are metered parts of one slot.
+    fn absorb(&mut self, next: &Self) -> bool {
+        let fits = self.metered
+            && next.metered
+            && self.end == next.start
+            && next.end <= (Slot::containing(self.start) + 1).start();
+        if fits {
+            let energy = self.power.during(self.end - self.start) + next.power.during(next.end - next.start);
+            (self.end, self.power) = (next.end, energy.over(next.end - self.start));
+        }
+        fits
+    }
 }
 
 impl Gauge {
@@ -55,6 +72,10 @@ impl Gauge {
 
     /// A meter says what it really drew. That counts only where the device was ours to command.
     pub fn meter(&mut self, time: Range<Time>, power: Power) {
+        // Its average says nothing of the part that is still known.
+        if time.start < self.forgotten_until {
+            return;
+        }
         let time = time.start.max(self.measured_at)..time.end;
         let overlap =
             |span: &Span| Span { start: span.start.max(time.start), end: span.end.min(time.end), power, metered: true };
@@ -77,8 +98,12 @@ impl Gauge {
     }
 
     pub fn forget_the_old(&mut self, now: Time, physics: &impl Physics) {
+        if self.spans.len() > MOST_SPANS {
+            self.spans.dedup_by(|next, first| first.absorb(next));
+        }
         let crowded = self.spans.len().checked_sub(MOST_SPANS).map(|first| self.spans[first].start);
-        self.fold_before(crowded.unwrap_or_default().max(now - MEMORY), physics);
+        self.forgotten_until = crowded.unwrap_or_default().max(now - MEMORY);
+        self.fold_before(self.forgotten_until, physics);
         // A clock that was ahead must not keep readings out for ever.
         self.measured_at = self.measured_at.min(now);
     }

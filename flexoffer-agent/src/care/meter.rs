@@ -29,8 +29,15 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Gives the readings that are new or have grown. A counter is trusted over the power, while there is one.
-    pub fn sample(&mut self, now: Time, power: Option<Power>, counter: Option<Energy>) -> Vec<Reading> {
+    /// Gives what was drawn since the last sample, and the readings that are new or have grown by that.
+    ///
+    /// A counter is trusted over the power, while there is one.
+    pub fn sample(
+        &mut self,
+        now: Time,
+        power: Option<Power>,
+        counter: Option<Energy>,
+    ) -> Option<(Reading, Vec<Reading>)> {
         // Some plugs report 0 while they start, and then their old count. A true reset shows at the next sample too.
         let counter = counter.filter(|counter| counter.0 > 0.0 || self.counter.is_none_or(|(_, last)| last.0 == 0.0));
         let has_counter = counter.is_some() || self.counter.is_some_and(|(then, _)| now - then <= SAMPLE_HOLDS);
@@ -45,22 +52,22 @@ impl Meter {
         if drawn.is_some_and(|(then, _)| then == now) {
             // What a counter gains in no time belongs to the next stretch.
             self.power = power.map(|power| (now, power)).or(self.power);
-            return Vec::new();
+            return None;
         }
         self.counter = counter.map(|counter| (now, counter)).or(self.counter);
         self.power = power.map(|power| (now, power)).or(self.power.filter(|_| drawn.is_none()));
-        drawn
-            .filter(|(then, _)| now - *then <= LONGEST_WINDOW)
-            .map_or(Vec::new(), |(then, energy)| self.share(then, now, energy))
+        let (start, energy) = drawn.filter(|(then, _)| *then < now && now - *then <= LONGEST_WINDOW)?;
+        let stretch = Reading { start, end: now, energy, estimated: now - start > SAMPLE_HOLDS };
+        Some((stretch, self.share(stretch)))
     }
 
-    /// The device is gone, so its last power no longer holds.
-    pub fn lose(&mut self) {
-        self.power = None;
+    /// The device is gone, so its last power no longer holds. Gives the time of that, unless a counter will tell the rest.
+    pub fn lose(&mut self) -> Option<Time> {
+        self.power.take().map(|(then, _)| then).filter(|_| self.counter.is_none())
     }
 
-    fn share(&mut self, from: Time, to: Time, energy: Energy) -> Vec<Reading> {
-        let (power, estimated) = (energy.over(to - from), to - from > SAMPLE_HOLDS);
+    fn share(&mut self, Reading { start: from, end: to, energy, estimated }: Reading) -> Vec<Reading> {
+        let power = energy.over(to - from);
         // After the clock went back, times that are accounted for come again.
         let from = self.open.filter(|open| open.end - to < LONGEST_WINDOW).map_or(from, |open| open.end.max(from));
         let in_slot = |slot: Slot| {
@@ -91,7 +98,7 @@ mod tests {
         for &(minute, power, counter) in samples {
             let now = Time::UNIX_EPOCH + TimeDelta::minutes(minute);
             let new = meter.sample(now, power.map(Power), counter.map(Energy));
-            stored.extend(new.into_iter().map(|reading| (reading.start, reading)));
+            stored.extend(new.into_iter().flat_map(|(_, readings)| readings).map(|reading| (reading.start, reading)));
         }
         let minute = |time: Time| time.timestamp() / 60;
         stored.values().map(|one| (minute(one.start), minute(one.end), (one.energy.0 * 1e6).round() / 1e6)).collect()

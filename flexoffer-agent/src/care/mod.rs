@@ -2,10 +2,12 @@
 //!
 //! All of this is pure. [`crate::records`] reads a [`Care`], and stores what has become of it.
 
+mod clock;
 mod gauge;
 mod meter;
 mod offering;
 mod review;
+mod rules;
 mod running;
 mod sensing;
 
@@ -71,8 +73,10 @@ pub struct Memory {
     tasks: BTreeMap<String, Task>,
     gauge: Option<Gauge>,
     meter: Meter,
-    /// When the latest windows of its rules close. None is offered twice, whatever the clock does.
-    ruled: VecDeque<Time>,
+    /// The latest windows of its rules. None is offered twice, whatever the clock does.
+    ruled: VecDeque<Range<Time>>,
+    /// What a car said that it needs, and when, before its window opened.
+    needs: Option<(Time, Energy)>,
     /// The offers that its controller has acknowledged.
     heard: BTreeSet<String>,
     /// The last setpoint that it acknowledged, which it follows for as long as it hears no other.
@@ -80,8 +84,7 @@ pub struct Memory {
     /// Its last command was not answered.
     pub is_unreached: bool,
     is_offline: bool,
-    /// The latest time at which it was seen to run.
-    ran_until: Option<Time>,
+    clock: clock::Clock,
     /// A day, and how many readings came on it.
     readings: (i64, usize),
 }
@@ -136,10 +139,13 @@ impl Care {
 
     /// The offer that runs now, or else next.
     pub fn current(&self) -> Option<&Entry> {
-        let is_over =
-            |entry: &Entry| self.task(entry).is_some_and(|task| task.window.end <= self.now && !self.is_appliance());
         let start = |entry: &&Entry| entry.schedule.as_ref().map(|schedule| schedule.start).or(entry.due);
-        self.offers.iter().filter(|entry| entry.is_live() && !is_over(entry)).min_by_key(start)
+        self.offers.iter().filter(|entry| self.holds(entry)).min_by_key(start)
+    }
+
+    /// Whether an offer may yet use the device. A car's lasts to the end of the slot in which it leaves.
+    fn holds(&self, entry: &Entry) -> bool {
+        entry.is_live() && self.task(entry).is_none_or(|task| self.now < task.window.end || self.is_appliance())
     }
 
     fn is_appliance(&self) -> bool {

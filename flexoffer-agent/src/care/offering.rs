@@ -8,22 +8,21 @@ use serde::Deserialize;
 use vme_offer_book::{Entry, NOTICE};
 use vme_service::{Problem, Result};
 
-use super::{Care, Proposal, Task};
+use super::{Care, Memory, Proposal, Task};
 use crate::{Device, Kind, controller, device::LONGEST_WINDOW};
 
-/// A rule's window is offered so long before it opens, so that the day's rounds can count on it.
-const RULES_AHEAD: TimeDelta = TimeDelta::hours(12);
-const WINDOWS_REMEMBERED: usize = 128;
 /// With this, a home's devices stay within its quota of offers.
 const MOST_LIVE_OFFERS: usize = 48;
 /// For a device that is started with no offer, and has no end of its own.
 const UNPLANNED_WINDOW: TimeDelta = TimeDelta::hours(12);
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Clone, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Wish {
-    program: Option<String>,
-    energy_kwh: Option<Energy>,
+    pub(super) program: Option<String>,
+    pub(super) energy_kwh: Option<Energy>,
+    #[allow(dead_code, reason = "it is part of the same query, and says whose device is meant")]
+    pub(super) owner: Option<String>,
 }
 
 impl Care {
@@ -34,7 +33,7 @@ impl Care {
     }
 
     /// Gives a live offer another window. One that has begun keeps its start.
-    pub fn move_offer(&mut self, id: &str, window: Range<Time>) -> Result<()> {
+    pub fn move_offer(&mut self, id: &str, window: Range<Time>, wish: Wish) -> Result<()> {
         let entry = self.live(id)?.clone();
         let task =
             self.task(&entry).ok_or_else(|| Problem::conflict("its owner wrote the offer: change it with PUT"))?;
@@ -43,18 +42,30 @@ impl Care {
         }
         let Range { start, end } = self.usable(window);
         let start = if task.has_begun { task.window.start } else { start };
-        let task = Task { window: start..end, hurry_until: None, is_ruled: false, ..task.clone() };
+        self.device
+            .kind
+            .charge(wish.energy_kwh)
+            .and(self.device.kind.program(wish.program.as_deref()))
+            .map_err(Problem::invalid)?;
+        let (program, energy) = (wish.program.or(task.program.clone()), wish.energy_kwh.or(task.energy));
+        let task = Task { window: start..end, program, energy, hurry_until: None, is_ruled: false, ..task.clone() };
         self.propose(Some(&entry), task)
     }
 
     /// Runs the offer with this id now. Without one, the device's current offer, or else a new one.
     pub fn start_now(&mut self, id: Option<&str>, wish: Wish) -> Result<()> {
         let Some(mut entry) = id.map_or(Ok(self.current()), |id| self.live(id).map(Some))?.cloned() else {
-            let task = self.new_task(self.now..self.now, wish)?;
+            let task = self.new_task(self.now..self.now + LONGEST_WINDOW, wish)?;
             return self.hurry_up(None, task);
         };
         match self.task(&entry).cloned() {
             Some(task) if !self.is_appliance() => {
+                // A window that is still far off is for another need, such as the coming night's.
+                let extra = self.new_task(self.now..Slot::containing(task.window.start).start(), wish.clone())?;
+                let charging = extra.energy.and_then(|energy| self.device.kind.time_to_charge(energy));
+                if id.is_none() && self.now + charging.unwrap_or(Slot::LENGTH) <= extra.window.end {
+                    return self.hurry_up(None, extra);
+                }
                 // A car that has had its share is given another.
                 let is_full =
                     task.has_begun && task.energy.is_some_and(|wanted| self.level_at(self.now) >= wanted.0 - 0.01);
@@ -85,11 +96,11 @@ impl Care {
             Some(program) => now..now + program.duration(),
             None => {
                 let length = task.energy.and_then(|energy| kind.time_to_charge(energy)).unwrap_or(UNPLANNED_WINDOW);
-                let end = old.map_or(now + length.clamp(NOTICE, LONGEST_WINDOW), |_| task.window.end);
-                if task.energy.is_some() {
-                    now..end
-                } else {
-                    Slot::containing(now).start()..Slot::containing(end).start()
+                let end = task.window.end.min(now + old.map_or(length.max(NOTICE), |_| LONGEST_WINDOW));
+                match task.energy {
+                    Some(_) => now..end,
+                    None if kind.most_of_a_store().is_some() => now..Slot::containing(end).start(),
+                    None => Slot::containing(now).start()..Slot::containing(end).start(),
                 }
             }
         };
@@ -109,16 +120,12 @@ impl Care {
             ));
         }
         let old = std::mem::replace(&mut self.device, device);
-        let kind = &self.device.kind;
-        if discriminant(&old.kind) != discriminant(kind) {
-            self.check_idle()?;
-        }
-        let is_changed = old.kind != *kind;
+        let (kind, is_changed) = (&self.device.kind, old.kind != self.device.kind);
         let asks_anew = is_changed && matches!(kind, Kind::Appliance { .. } | Kind::Ev { .. });
-        let is_refilled = matches!(kind, Kind::Battery { .. }) && old.kind.first_level() != kind.first_level();
         if discriminant(&old.kind) != discriminant(kind) {
-            self.memory.gauge = None;
-        } else if is_refilled {
+            self.withdraw(|_| true);
+            self.memory = Memory::default();
+        } else if matches!(kind, Kind::Battery { .. }) && old.kind.first_level() != kind.first_level() {
             self.measure(kind.first_level());
         }
         if old.controller != self.device.controller {
@@ -138,50 +145,7 @@ impl Care {
         })
     }
 
-    /// Withdraws what the rules have offered and has not begun, so that they offer anew.
-    pub fn forget_rules(&mut self) {
-        let is_to_come = |entry: &&Entry| entry.power.is_none() && self.task(entry).is_some_and(|task| task.is_ruled);
-        let (ids, ends): (Vec<_>, Vec<_>) = (self.offers.iter().filter(is_to_come))
-            .filter_map(|entry| Some((entry.id.clone(), self.task(entry)?.window.end)))
-            .unzip();
-        self.withdraw(|entry| ids.contains(&entry.id));
-        self.memory.ruled.retain(|end| !ends.contains(end));
-    }
-
-    pub(super) fn follow_rules(&mut self) {
-        let (Some(zone), now) = (self.zone, self.now) else { return };
-        let mut due = Vec::new();
-        for rule in self.device.rules.clone() {
-            for window in rule.windows(zone, now) {
-                if window.start > now + RULES_AHEAD {
-                    self.look_again_by(window.start - RULES_AHEAD);
-                    break;
-                }
-                due.push((window, Wish { program: rule.program.clone(), energy_kwh: rule.energy_kwh }));
-            }
-        }
-        due.sort_by_key(|(window, _)| window.start);
-        for (window, wish) in due {
-            if self.memory.ruled.contains(&window.end) {
-                continue;
-            }
-            self.memory.ruled.push_front(window.end);
-            self.memory.ruled.truncate(WINDOWS_REMEMBERED);
-            if let Err(problem) = self.offer_by_rule(window, wish) {
-                tracing::info!("a rule of {:?} of {} offers nothing: {problem}", self.device.id, self.owner);
-            }
-        }
-    }
-
-    /// A rule gives way to other offers, and takes what they leave of its window.
-    fn offer_by_rule(&mut self, window: Range<Time>, wish: Wish) -> Result<()> {
-        let taken = self.busy("")?.into_iter().map(|(_, slots)| slots).filter(|slots| slots.start.start() < window.end);
-        let start = taken.map(|slots| slots.end.start()).fold(window.start, Time::max);
-        let task = self.new_task(start..window.end, wish)?;
-        self.propose(None, Task { is_ruled: true, ..task })
-    }
-
-    fn new_task(&self, window: Range<Time>, wish: Wish) -> Result<Task> {
+    pub(super) fn new_task(&self, window: Range<Time>, wish: Wish) -> Result<Task> {
         if self.offers.len() + self.changes.proposals.len() >= MOST_LIVE_OFFERS {
             return Err(Problem::conflict(format!("a device may have {MOST_LIVE_OFFERS} live offers")));
         }
@@ -242,8 +206,8 @@ impl Care {
     }
 
     /// When the device's other offers may yet use it.
-    fn busy(&self, except: &str) -> Result<Vec<(&str, Range<Slot>)>> {
-        let stored = self.offers.iter().filter(|entry| entry.is_live() && entry.id != except);
+    pub(super) fn busy(&self, except: &str) -> Result<Vec<(&str, Range<Slot>)>> {
+        let stored = self.offers.iter().filter(|entry| self.holds(entry) && entry.id != except);
         let proposed = self.changes.proposals.iter().filter(|new| except.is_empty() || new.offer.id != except);
         let stored = stored.map(|entry| Ok((&*entry.id, busy_slots(entry)?)));
         stored.chain(proposed.map(|new| Ok((&*new.offer.id, new.offer.slots())))).collect()

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
-use flexoffer::{Bounds, Energy, Offer, Schedule, Slot};
+use flexoffer::{Bounds, Energy, Offer, Schedule, Slot, Time};
 use vme_offer_book::{Entry, NOTICE, open_until};
 use vme_service::{Problem, Result};
 
@@ -27,6 +27,7 @@ impl Care {
         let live: Vec<_> =
             self.offers.iter().filter(|entry| self.task(entry).is_some()).map(|entry| entry.id.clone()).collect();
         self.memory.tasks.retain(|id, _| live.contains(id));
+        self.check_clock();
         if self.is_clock_behind() {
             return;
         }
@@ -96,7 +97,12 @@ impl Care {
         if !task.has_begun && Slot::containing(task.window.start).start() <= self.now {
             task.has_begun = true;
             if task.energy.is_some() {
-                self.memory.gauge = None;
+                // What a car said earlier holds if it cannot have been driven since.
+                let is_fresh =
+                    |said| self.memory.status.plugged_in == Some(true) || self.now - said <= TimeDelta::hours(1);
+                let needs = self.memory.needs.filter(|(said, _)| is_fresh(*said) && task.hurry_until.is_none());
+                task.energy = needs.map(|(_, energy)| energy).or(task.energy);
+                (self.memory.gauge, self.memory.needs) = (None, None);
             }
         }
     }
@@ -141,7 +147,8 @@ impl Care {
         let mut wishes: Vec<_> = (0..offer.slices.len()).map(wishes(&offer, &course)).collect();
         let mut fixed = (self.open_from() - first).clamp(0, wishes.len() as i64) as usize;
         if let Some(until) = task.hurry_until.filter(|until| *until > self.now) {
-            let hurried = self.hurry(&offer, &mut wishes, (Slot::at_or_after(until) - first) as usize);
+            let hurried =
+                self.hurry(&offer, &mut wishes, task.window.start, (Slot::at_or_after(until) - first) as usize);
             // A car stays in a hurry, also if it takes longer than reckoned.
             let full_at = (first + hurried as i64).start();
             task.hurry_until = Some(if task.energy.is_some() { until } else { until.min(full_at) });
@@ -160,9 +167,14 @@ impl Care {
     }
 
     /// Has the device run flat out until it is full, in the first `most` slices. Gives how many that takes.
-    fn hurry(&self, offer: &Offer, wishes: &mut [Energy], most: usize) -> usize {
-        let is_solar = self.device.kind.forecast(Slot(0)).is_some();
-        let flat_out = |k: usize| if is_solar { offer.slices[k].energy.lower } else { offer.slices[k].energy.upper };
+    fn hurry(&self, offer: &Offer, wishes: &mut [Energy], from: Time, most: usize) -> usize {
+        let kind = &self.device.kind;
+        let flat_out = |k: usize| {
+            let slot = Slot::containing(offer.first_start()) + k as i64;
+            let of_a_store =
+                kind.most_of_a_store().map(|power| power.during((slot + 1).start() - slot.start().max(from)));
+            kind.forecast(slot).or(of_a_store).unwrap_or(offer.slices[k].energy.upper)
+        };
         let eager = offer.closest_to(flat_out).energy;
         let is_full = |&k: &usize| (eager[k] - flat_out(k)).0.abs() > 1e-9;
         let hurried = (0..eager.len()).find(is_full).map_or(eager.len(), |k| k + 1).min(most);

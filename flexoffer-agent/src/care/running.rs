@@ -78,14 +78,16 @@ impl Care {
 
     /// Moves the offers on, and works out what the device is to do now.
     pub fn run(&mut self) {
+        self.presume_heard();
         let (now, mut offers) = (self.now, std::mem::take(&mut self.offers));
         for entry in offers.iter_mut().filter(|entry| entry.due.is_some_and(|due| due <= now)) {
             controller::advance(entry, &self.drive(entry), self.reach(entry), now);
         }
         self.offers = offers;
+        self.presume_heard();
         let live: Vec<_> = self.offers.iter().filter(|entry| entry.is_live()).collect();
         self.memory.heard.retain(|id| live.iter().any(|entry| entry.id == *id));
-        let running = live.iter().find_map(|entry| Some((*entry, entry.power?)));
+        let running = live.iter().filter(|entry| self.holds(entry)).find_map(|entry| Some((*entry, entry.power?)));
         let runs: Vec<_> =
             live.iter().filter(|_| self.device.runs_schedules).filter_map(|entry| self.as_run(entry)).collect();
         let setpoint = running.filter(|_| !self.is_clock_behind()).map_or(Setpoint::default(), |(entry, power_kw)| {
@@ -94,15 +96,11 @@ impl Care {
                 && self.periods(entry).iter().any(|at| at.curtailed && (at.start..at.end).contains(&now));
             Setpoint { power_kw, until: entry.due, curtailed }
         });
-        match (running.is_some(), self.memory.ran_until.filter(|_| self.is_clock_behind())) {
-            (false, _) => self.memory.ran_until = None,
-            (true, Some(caught_up)) => self.look_again_by(caught_up),
-            (true, None) => {
-                self.memory.ran_until = Some(now);
-                self.look_again_by((Slot::containing(now) + 1).start());
-            }
-        }
+        self.keep_time(running.is_some());
 
+        // A controller that holds another schedule for an offer has not heard of this one.
+        let moved = runs.iter().filter(|run| !self.memory.runs.contains(run));
+        moved.for_each(|run| drop(self.memory.heard.remove(&run.offer)));
         let is_changed =
             if self.device.runs_schedules { runs != self.memory.runs } else { setpoint != self.memory.setpoint };
         self.unsent = if self.device.controller.is_some() { self.unsent + i64::from(is_changed) } else { 0 };
@@ -120,9 +118,29 @@ impl Care {
         self.gauge().tell(now, obeyed.until.filter(|until| *until > now).map(|until| (obeyed.power_kw, until)));
     }
 
-    /// Whether the clock shows a time that the running offer has been through, as a Pi's does at boot.
-    pub(super) fn is_clock_behind(&self) -> bool {
-        self.memory.ran_until.is_some_and(|ran_until| self.now + NOTICE < ran_until)
+    /// A device with no controller is taken to follow its setpoint, unless it is known to be offline.
+    fn presume_heard(&mut self) {
+        if self.device.controller.is_none() && self.memory.status.online != Some(false) {
+            let is_back = self.memory.is_offline && self.is_appliance();
+            for entry in self.offers.iter_mut().filter(|entry| entry.power.is_some()) {
+                if self.memory.heard.insert(entry.id.clone()) && is_back {
+                    controller::began_at(entry, self.now);
+                }
+            }
+        }
+    }
+
+    /// Ends these offers, which are the device's, after a fault of our own.
+    pub fn give_up(&mut self, offers: Vec<Entry>) {
+        tracing::error!("{:?} of {} has lost its offers to a fault", self.device.id, self.owner);
+        self.offers = offers;
+        self.offers
+            .iter_mut()
+            .for_each(|entry| controller::end(entry, State::Invalid, Some("the agent failed on it".into())));
+        self.changes.proposals.clear();
+        (self.memory.setpoint, self.memory.runs, self.memory.outlook) = Default::default();
+        self.unsent += 1;
+        self.look_again_by(self.now + Slot::LENGTH);
     }
 
     pub fn lose_controller(&mut self) {
@@ -140,7 +158,7 @@ impl Care {
         for entry in &mut self.offers {
             let (is_told, start) = match sent {
                 Instruction::Schedule { runs } => (
-                    runs.iter().any(|run| run.offer == entry.id),
+                    runs.iter().any(|run| run.offer == entry.id && self.memory.runs.contains(run)),
                     begun.iter().find(|run| run.offer == entry.id).map(|run| run.start),
                 ),
                 // An appliance that is reached late runs whole from then.
@@ -157,10 +175,10 @@ impl Care {
     }
 
     fn reach(&self, entry: &Entry) -> Reach {
-        match (&self.device.controller, self.memory.heard.contains(&entry.id)) {
-            (Some(_), false) => Reach::Unheard,
-            (Some(_), true) if self.device.runs_schedules && entry.schedule.is_some() => Reach::Held,
-            _ => Reach::Commanded,
+        match self.memory.heard.contains(&entry.id) {
+            false => Reach::Unheard,
+            true if self.device.runs_schedules && entry.schedule.is_some() => Reach::Held,
+            true => Reach::Commanded,
         }
     }
 

@@ -47,7 +47,12 @@ impl Status {
             require(holds_heat, format!("{field} is for heat pumps and water heaters"))
                 .and(check_temperature(field, value))?;
         }
-        require(matches!(kind, Kind::Battery { .. }) || self.stored_kwh.is_none(), "storedKwh is for batteries")?;
+        match kind {
+            Kind::Battery { .. } => {
+                require(self.meter_kwh.is_none(), "meterKwh counts one way only, so a battery reports powerKw")?
+            }
+            _ => require(self.stored_kwh.is_none(), "storedKwh is for batteries")?,
+        }
         require(
             is_car || self.needed_kwh.is_none() && self.plugged_in.is_none(),
             "neededKwh and pluggedIn are for cars",
@@ -93,11 +98,12 @@ impl Care {
         if status.power_kw.is_some() || status.meter_kwh.is_some() {
             let counts_production = status.meter_kwh.is_some() && matches!(self.device.kind, Kind::Solar { .. });
             let signed = |one: Reading| if counts_production { Reading { energy: -one.energy, ..one } } else { one };
-            let readings = self.memory.meter.sample(now, status.power_kw, status.meter_kwh);
-            self.note(readings.into_iter().map(signed).collect());
+            let (stretch, readings) = self.memory.meter.sample(now, status.power_kw, status.meter_kwh).unzip();
+            self.correct_level(stretch.map(signed));
+            self.changes.readings.extend(readings.into_iter().flatten().map(signed));
         }
         if status.online == Some(false) {
-            self.memory.meter.lose();
+            self.resume();
         }
         if let Some(level) = status.temperature_c.or(status.stored_kwh.map(|stored| stored.0)) {
             self.measure(level);
@@ -106,19 +112,29 @@ impl Care {
 
         let is_plugged = |status: Status| status.plugged_in != Some(false);
         let has_moved = is_plugged(old) != is_plugged(self.memory.status);
-        let Some(task) = self.current().map(|entry| entry.id.clone()).and_then(|id| self.memory.tasks.get_mut(&id))
-        else {
+        let needs = status.needed_kwh.map(|needed| (now, needed));
+        self.memory.needs = needs.or(self.memory.needs.filter(|_| !has_moved));
+        let current = self.current().map(|entry| entry.id.clone());
+        let Some(task) = current.and_then(|id| self.memory.tasks.get_mut(&id)).filter(|task| task.has_begun) else {
             return Ok(());
         };
-        let has_begun = task.has_begun;
-        if has_moved && has_begun && status.plugged_in == Some(true) {
+        if has_moved && status.plugged_in == Some(true) {
             task.window.start = task.window.start.max(now);
         }
-        if let Some(needed) = status.needed_kwh {
+        if let Some((_, needed)) = self.memory.needs.take() {
             task.energy = Some(needed);
             self.measure(0.0);
         }
-        if has_moved && has_begun { self.offer_again() } else { Ok(()) }
+        if has_moved { self.offer_again() } else { Ok(()) }
+    }
+
+    /// The device's power samples have stopped for a while, as they do when the agent is stopped. It may have been
+    /// switched off just after the last, and to count on less than it drew is the safe side.
+    pub fn resume(&mut self) {
+        let now = self.now;
+        if let Some(last) = self.memory.meter.lose().filter(|last| *last < now) {
+            self.gauge().meter(last..now, Power(0.0));
+        }
     }
 
     pub fn take_readings(&mut self, readings: Vec<Reading>) -> Result<()> {
@@ -131,17 +147,17 @@ impl Care {
             let detail = format!("a device may send {MOST_READINGS_A_DAY} readings a day");
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail));
         }
-        self.note(readings);
+        self.correct_level(readings.iter().copied());
+        self.changes.readings.extend(readings);
         Ok(())
     }
 
-    fn note(&mut self, readings: Vec<Reading>) {
+    fn correct_level(&mut self, readings: impl IntoIterator<Item = Reading>) {
         let (now, physics) = (self.now, self.physics());
-        for Reading { start, end, energy, .. } in readings.iter().copied() {
+        for Reading { start, end, energy, .. } in readings {
             self.gauge().meter(start..end.min(now), energy.over(end - start));
             self.gauge().forget_the_old(now, &physics);
         }
-        self.changes.readings.extend(readings);
     }
 
     pub(super) fn measure(&mut self, level: f64) {

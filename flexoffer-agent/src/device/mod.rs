@@ -142,6 +142,15 @@ impl Kind {
         }
     }
 
+    /// The power of a battery or of what makes heat.
+    pub(crate) fn most_of_a_store(&self) -> Option<Power> {
+        if let Self::Battery { power_kw, .. } = *self {
+            Some(power_kw)
+        } else {
+            self.heat(None).map(|heat| heat.power_kw)
+        }
+    }
+
     fn efficiency(&self) -> Efficiency {
         match *self {
             Self::Battery { efficiency, .. } => Efficiency { charge: efficiency, discharge: efficiency },

@@ -19,8 +19,11 @@ impl Kind {
             let energy = Bounds::new(Energy(0.0), power_kw.during(window.end - window.start)).clamp(Energy(level));
             return Ok(Offer::charging(String::new(), window, energy, power_kw));
         }
-        let slots = Slot::at_or_after(window.start)..Slot::containing(window.end);
-        require(!slots.is_empty(), "the window holds no whole quarter-hour that is at least a minute away")?;
+        let slots = Slot::containing(window.start)..Slot::containing(window.end);
+        require(
+            window.start < window.end && !slots.is_empty(),
+            "the window holds no whole quarter-hour that is at least a minute away",
+        )?;
         let start = slots.start.start();
         let mut offer = Offer { efficiency: self.efficiency(), ..Offer::new(String::new(), start, start, Vec::new()) };
         let count = (slots.end - slots.start) as usize;

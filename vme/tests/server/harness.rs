@@ -161,7 +161,7 @@ impl Server {
         self.process = None;
     }
 
-    fn launch(&mut self, flags: &[&str]) {
+    pub fn launch(&mut self, flags: &[&str]) {
         self.process = Some(self.serve(&[&["--components", "127.0.0.1:0"], flags].concat()));
         let addresses = read_toml(&self.path("vme-data/server.toml"));
         [self.http, self.https, self.xmpp, self.components] =

@@ -3,6 +3,7 @@
 mod at_home;
 mod cases;
 mod drift;
+mod habits;
 mod routes;
 mod watch;
 

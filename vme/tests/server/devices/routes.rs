@@ -62,11 +62,13 @@ async fn an_offers_state_and_schedule_can_be_read_and_changed() {
 
     home.delete("/agent/flexoffers/a/schedule").await;
     assert_eq!(state("a").await, "accepted");
+    server.advance("08:02").await;
+    assert_eq!(home.get("/agent/flexoffers/a/schedule").await["startTime"], stamp("10:00"));
     home.assert_refused("PUT", "/agent/flexoffers/b/state", json!({"state": "executed"}), 409, "assigned to executed")
         .await;
     assert_eq!(home.put("/agent/flexoffers/b/state", json!({"state": "CANCELED"})).await["state"], "canceled");
+    home.post("/agent/flexoffers/a/execute", "").await;
     server.advance("09:30").await;
-    assert_eq!(home.get("/aggregator/flexoffers/a").await["flexOfferSchedule"]["startTime"], stamp("09:00"));
     server.operator().delete("/agent/flexoffers").await;
     assert_eq!(state("c").await, "assigned");
     home.delete("/agent/flexoffers").await;

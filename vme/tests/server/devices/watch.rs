@@ -39,8 +39,13 @@ impl Watch {
 
     /// Kills the server, and starts it again with its clock at `time`.
     pub fn restart(&mut self, server: &mut Server, time: &str) {
-        server.restart(time);
-        (self.home, self.clock, self.now) = (server.http_as("home-1"), server.operator(), at(time));
+        self.restart_at(server, at(time));
+    }
+
+    pub fn restart_at(&mut self, server: &mut Server, time: Time) {
+        server.kill();
+        server.launch(&["--simulated-time", &time.to_rfc3339()]);
+        (self.home, self.clock, self.now) = (server.http_as("home-1"), server.operator(), time);
     }
 
     pub async fn until(&mut self, time: &str) {
