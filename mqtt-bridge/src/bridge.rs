@@ -70,7 +70,16 @@ impl<'a> Bridge<'a> {
         loop {
             let (client, events) = broker.connection(&client_id, self.home_assistant.last_will());
             let Err(error) = self.connected(client, events).await;
+            self.report_link(false).await;
             retry.after(error).await;
+        }
+    }
+
+    /// Without the broker no command arrives, and the agent must not count on any. A device's own word comes after this.
+    async fn report_link(&mut self, is_up: bool) {
+        for (id, _) in self.settings.devices.iter().filter(|(_, device)| device.commands.is_some()) {
+            let outcome = self.report(id, [(Quantity::Online, Measured::Flag(is_up))].into()).await;
+            self.warn_once(id, "cannot report the status", outcome);
         }
     }
 
@@ -103,6 +112,7 @@ impl<'a> Bridge<'a> {
         // The broker may have lost all that it had, and any command that was on its way.
         self.retained.values_mut().for_each(String::clear);
         self.orders.values_mut().for_each(|(_, again)| *again = Some(Instant::now()));
+        self.report_link(true).await;
         for topic in self.inbox.subscriptions() {
             client.subscribe(topic, QoS::AtMostOnce).await?;
         }

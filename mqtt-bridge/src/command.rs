@@ -31,6 +31,8 @@ impl Order {
         let off_at = setpoint.until.and_then(|until| until.checked_add_signed(GRACE));
         let (is_on, kw) = match der.kind.as_str() {
             "solar" => (setpoint.curtailed, setpoint.power_kw.abs()),
+            // With no offer running, its own thermostat must have power to work with.
+            "heatPump" | "waterHeater" if setpoint.until.is_none() => (true, der.power_kw.unwrap_or_default()),
             _ => (setpoint.power_kw.abs() > 1e-6, setpoint.power_kw),
         };
         if is_on && off_at.is_none_or(|off_at| now < off_at) { Self::On { kw, off_at } } else { Self::Off }

@@ -6,6 +6,7 @@ use std::{
     num::NonZeroU32,
     path::{Path, PathBuf},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context as _, Result, anyhow, ensure};
@@ -34,6 +35,7 @@ use crate::{
 };
 
 const HTTP_PORT: u16 = 8081;
+const FIRST_LOGIN: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct HomeAgent {
@@ -89,6 +91,11 @@ impl HomeAgent {
             router = router.nest("/clock", clock::service(&context).router);
         }
 
+        // So that an ordinary start logs no failed calls. Devices do not wait long for a server that is away.
+        let login_ends = Instant::now() + FIRST_LOGIN;
+        while context.link.jid().is_none() && Instant::now() < login_ends {
+            tokio::time::sleep(FIRST_LOGIN / 50).await;
+        }
         let (address, answers) = (listener.local_addr()?, Answers::default());
         let mut parts = vec![
             context.jobs.clone().run().boxed(),

@@ -4,7 +4,6 @@ mod backup;
 mod client;
 mod demo;
 mod exit;
-mod files;
 mod home_agent;
 mod offline;
 mod server;
@@ -14,6 +13,7 @@ use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::{filter::LevelFilter, filter::Targets, prelude::*};
+use vme_credentials::files;
 
 use exit::{Failure, Outcome};
 

@@ -2,7 +2,7 @@
 
 use flexoffer::{Slot, State, Time};
 use serde::{Deserialize, Serialize};
-use vme_offer_book::{Entry, HORIZON, NOTICE};
+use vme_offer_book::{Entry, HORIZON};
 
 use super::{Care, Memory, Proposal, Task};
 use crate::{
@@ -100,7 +100,7 @@ impl Care {
 
         // A controller that holds another schedule for an offer has not heard of this one.
         let moved = runs.iter().filter(|run| !self.memory.runs.contains(run));
-        moved.for_each(|run| drop(self.memory.heard.remove(&run.offer)));
+        moved.for_each(|run| _ = self.memory.heard.remove(&run.offer));
         let is_changed =
             if self.device.runs_schedules { runs != self.memory.runs } else { setpoint != self.memory.setpoint };
         self.unsent = if self.device.controller.is_some() { self.unsent + i64::from(is_changed) } else { 0 };

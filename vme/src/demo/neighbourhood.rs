@@ -13,6 +13,7 @@ use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use vme_aggregator::{Summaries, Summary};
+use vme_settlement::{Figures, Statements};
 
 use super::{
     home::Home,
@@ -85,6 +86,7 @@ impl Neighbourhood {
         }
         if world::hour(slot + 1) == 12.0 {
             writeln!(stdout(), "{}", std::mem::take(&mut self.today))?;
+            self.print_bills(slot + -DAY).await?;
         }
         Ok(())
     }
@@ -127,6 +129,22 @@ impl Neighbourhood {
         let drawn: Vec<_> = self.homes.iter_mut().flat_map(|home| home.draw(slot, setpoint)).collect();
         self.today.note(slot, &self.homes, world::base_load(slot) * self.homes.len() as f64, &drawn);
         Ok(())
+    }
+
+    /// The market has settled the day of this slot by itself, just after midnight.
+    async fn print_bills(&self, slot: Slot) -> Result<()> {
+        let (day, mut all, mut homes) = (slot.start().date_naive(), Figures::default(), 0);
+        let mut cursor = Some(String::new());
+        while let Some(after) = cursor {
+            let page: Statements = self.operator.get(&format!("/market/statements?day={day}{after}")).await?;
+            for statement in page.statements.into_iter().filter(|statement| statement.as_aggregator.is_empty()) {
+                (all, homes) = (all + statement.figures, homes + 1);
+            }
+            cursor = page.next.map(|next| format!("&after={next}"));
+        }
+        let [paid, unmanaged] =
+            [all.paid, all.unmanaged].map(|money| format!("{:.2} {}", money.0 as f64 / 1e6, self.currency));
+        Ok(writeln!(stdout(), "The bills of {homes} homes for {day} come to {paid}, against {unmanaged} unmanaged.")?)
     }
 
     fn print(&self, summary: &Summary) -> Result<()> {

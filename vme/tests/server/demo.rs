@@ -37,6 +37,11 @@ fn check_days(count: usize) {
     assert!(days.iter().all(|day| day[1] > 150.0 && day[2] > 25.0 && day[3] <= limit), "{output}");
     assert!(!output.contains("over a limit"), "{output}");
 
+    let bills: Vec<_> = output.lines().filter(|line| line.starts_with("The bills of")).map(figures).collect();
+    assert_eq!(bills.len(), count, "{output}");
+    // A day's saving is shared out once its jobs have ended, so the first half day has none.
+    assert!(bills.iter().all(|day| day[0] > 15.0) && bills[1..].iter().all(|day| day[1] < day[2] - 3.0), "{output}");
+
     let comfort: Vec<_> = output.lines().filter(|line| line.contains("cars left charged")).map(figures).collect();
     assert_eq!(comfort.len(), count, "{output}");
     for day in comfort {

@@ -252,8 +252,9 @@ async fn compare_books(cluster: &Cluster, taken: &[Taken<'_>]) -> anyhow::Result
         anyhow::ensure!(states.0 == "executed" && states.1 == Some(states.0), "{key:?} has ended as {states:?}");
     }
     anyhow::ensure!(planned.len() == taken.len() + HOMES * WASHES.len(), "there are offers that nobody sent");
-    let (sold, scheduled) =
-        (cluster.sold(EVENING.0, EVENING.1).await, scheduled(planned.values(), EVENING.0, EVENING.1));
+    // A wash that was reached late has started outside its window, and is over by the evening.
+    let evening = planned.values().filter(|offer| offer["state"] != "executed");
+    let (sold, scheduled) = (cluster.sold(EVENING.0, EVENING.1).await, scheduled(evening, EVENING.0, EVENING.1));
     anyhow::ensure!(sold == scheduled, "the market has sold {sold:?} for schedules of {scheduled:?}");
     Ok(())
 }

@@ -120,8 +120,14 @@ async fn a_shelly_plug_is_told_again_when_it_or_the_broker_returns() {
     let (commands, on) = ("shelly-heater/rpc", r#""on": true"#);
     let (mut home, since) = (Home::new().await, Utc::now());
     let (_process, agent) = home.start("shelly").await;
+    // Until its first offer begins, it is left to its thermostat.
+    let left_alone = json!({"id": 0, "on": true, "toggle_after": 604_800});
+    let mut call: Value = home.peer.next(commands).await.parse().unwrap();
+    assert_eq!(call["params"], left_alone);
     agent.post("/agent/ders/heater/start", "").await;
-    let call: Value = home.peer.until(commands, on).await.parse().unwrap();
+    while call["params"] == left_alone {
+        call = home.peer.until(commands, on).await.parse().unwrap();
+    }
     assert_eq!((&call["method"], &call["params"]["id"]), (&json!("Switch.Set"), &json!(0)));
     assert_timer(&agent, "heater", call["params"]["toggle_after"].as_i64().unwrap(), since).await;
 
@@ -139,6 +145,8 @@ async fn a_shelly_plug_is_told_again_when_it_or_the_broker_returns() {
 
     // What was ordered while the broker was away is old, and only what holds now is sent.
     home.broker.kill();
+    eventually("it counts as offline", async || agent.get("/agent/ders/heater").await["status"]["online"] == false)
+        .await;
     for action in ["cancel", "start", "cancel"] {
         agent.post(&format!("/agent/ders/heater/{action}"), "").await;
     }
@@ -146,7 +154,7 @@ async fn a_shelly_plug_is_told_again_when_it_or_the_broker_returns() {
     let plug = home.broker.peer().await;
     eventually("the agent is back", async || home.broker.retained().await.contains_key(AVAILABILITY)).await;
     plug.publish("shelly-heater/online", true).await;
-    assert_eq!(plug.next(commands).await.parse::<Value>().unwrap()["params"], json!({"id": 0, "on": false}));
+    assert_eq!(plug.next(commands).await.parse::<Value>().unwrap()["params"], left_alone);
 }
 
 #[tokio::test(flavor = "multi_thread")]
