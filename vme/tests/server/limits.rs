@@ -140,9 +140,16 @@ async fn deep_json_is_refused_at_every_route_that_reads_a_body() {
             }
             for body in [&arrays, &objects, &within] {
                 let (status, answer) = operator.call(method, &path, body).await;
-                let reason = [&answer["detail"], &answer["errorMessage"], &answer["flexOffer"][0]["stateReason"]];
+                let reason = [
+                    &answer["detail"],
+                    &answer["errorMessage"],
+                    &answer["flexOffer"][0]["stateReason"],
+                    &answer["reasons"][0]["reason"],
+                ];
                 let reason = reason.iter().find_map(|text| text.as_str()).unwrap_or_default();
-                let is_refused = (400..500).contains(&status) || answer["flexOffer"][0]["state"] == "rejected";
+                // Offers and readings are rejected one by one.
+                let is_rejected = answer["flexOffer"][0]["state"] == "rejected" || answer["accepted"] == 0;
+                let is_refused = (400..500).contains(&status) || is_rejected;
                 assert!(is_refused && (1..1000).contains(&reason.len()), "{method} {path}: {status} {answer}");
             }
             tried += 1;
