@@ -18,9 +18,8 @@ const SINGLES_AT_ONCE: usize = 8;
 
 impl Aggregator {
     pub(crate) async fn deliver_all(&self) -> Result<()> {
-        for row in self.database.rows("SELECT DISTINCT peer FROM offers WHERE unsent > 0", vec![]).await? {
-            self.deliver_to(row.try_get::<&str, _>(0)?.parse().map_err(Problem::internal)?);
-        }
+        let owed = book::peers(&self.database, "SELECT DISTINCT peer FROM offers WHERE unsent > 0").await?;
+        owed.into_iter().for_each(|peer| self.deliver_to(peer));
         Ok(())
     }
 

@@ -10,8 +10,9 @@ use chrono::TimeDelta;
 use flexoffer::Time;
 use futures::{StreamExt, TryStreamExt, stream};
 use vme_migrations::{Read, Row};
+use vme_offer_book::peers;
 use vme_service::{
-    Api, Identity, Problem, Result, Role,
+    Api, Identity, Result, Role,
     events::{Event, OFFERS_MOVED},
     messages::Move,
 };
@@ -65,24 +66,22 @@ impl Agent {
     async fn aggregators_in_use(&self) -> Result<Vec<Jid>> {
         let sql = "SELECT peer FROM offers WHERE due IS NOT NULL AND peer IS NOT NULL
                    UNION SELECT peer FROM offers WHERE unsent > 0 AND peer IS NOT NULL";
-        let used = self.peers(sql).await?;
+        let used = peers(&self.database, sql).await?;
         used.iter().for_each(|aggregator| self.trust(aggregator));
         Ok(used)
     }
 
-    async fn peers(&self, sql: &'static str) -> Result<Vec<Jid>> {
-        let rows = self.database.rows(sql, vec![]).await?;
-        rows.iter().map(|row| row.try_get::<&str, _>(0)?.parse().map_err(Problem::internal)).collect()
-    }
-
     pub(crate) async fn withdraw_moved_offers(&self) -> Result<()> {
-        self.peers("SELECT DISTINCT peer FROM moved").await?.into_iter().for_each(|peer| self.report_to(peer));
+        peers(&self.database, "SELECT DISTINCT peer FROM moved")
+            .await?
+            .into_iter()
+            .for_each(|peer| self.report_to(peer));
         Ok(())
     }
 
     async fn report_to_all(&self) -> Result<()> {
         let sql = "SELECT DISTINCT peer FROM offers WHERE unsent > 0 AND peer IS NOT NULL";
-        self.peers(sql).await?.into_iter().for_each(|peer| self.report_to(peer));
+        peers(&self.database, sql).await?.into_iter().for_each(|peer| self.report_to(peer));
         Ok(())
     }
 }

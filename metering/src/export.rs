@@ -2,20 +2,11 @@
 
 use axum::{
     Json,
-    http::header,
     response::{IntoResponse, Response},
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
-use vme_service::{Problem, Result};
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    #[default]
-    Json,
-    Csv,
-}
+use vme_service::{Format, Result, csv_answer};
 
 pub struct Slots<Row> {
     /// What the slots are of. In a table these are the first columns.
@@ -28,8 +19,7 @@ pub struct Slots<Row> {
 impl<Row: Serialize> Slots<Row> {
     pub fn write(self, format: Format) -> Result<Response> {
         if let Format::Csv = format {
-            let table = self.table().map_err(Problem::internal)?;
-            return Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], table).into_response());
+            return csv_answer(self.table());
         }
         let mut body = Value::from_iter(self.names);
         body["slots"] = serde_json::to_value(self.rows)?;

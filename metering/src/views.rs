@@ -10,12 +10,12 @@ use axum::{
 use flexoffer::{Grid, Slot, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use vme_service::{Paging, Problem, Result, Scope, compute};
+use vme_service::{Format, Paging, Problem, Result, Scope, compute};
 
 use crate::{
     AreaLoad, Day, HomeDay, Metered, Meters, Quality,
     day::time,
-    export::{Format, Slots},
+    export::Slots,
     history::find,
     sheet::{Channel, Entry, UNITS_PER_KWH},
 };

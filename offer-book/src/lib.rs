@@ -19,7 +19,7 @@ pub use intake::{Receipt, Reply, submit};
 pub use limits::HORIZON;
 pub use merge::{Intake, Keeper};
 pub use nominating::{Unnominated, mark_nominated, unnominated};
-pub use store::{find, find_many, mark_sent, of_devices, save, select, withdraw};
+pub use store::{find, find_many, mark_sent, of_devices, peers, save, select, withdraw};
 pub use submission::{Submission, read_submissions};
 pub use terms::Terms;
 pub use timing::{NOTICE, deadline, lapse, open_until};

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use flexoffer::{Power, Slot, State, Time};
-use vme_migrations::{AnyRow, AssertSqlSafe, Read, Row, Transaction, Value};
+use vme_migrations::{AnyRow, AssertSqlSafe, Database, Read, Row, Transaction, Value};
 use vme_service::{Problem, Result, Scope};
+use xep0332::Jid;
 
 use crate::{Entry, Side, Terms, nominating::keep_ended};
 
@@ -161,4 +162,10 @@ async fn keep_elapsed(transaction: &mut Transaction, entries: Vec<(&Entry, Time)
     }
     transaction.for_rows("INSERT INTO elapsed {rows} ON CONFLICT DO NOTHING", rows).await?;
     Ok(())
+}
+
+/// The addresses that a query gives in its first column.
+pub async fn peers(database: &Database, sql: &'static str) -> Result<Vec<Jid>> {
+    let rows = database.rows(sql, vec![]).await?;
+    rows.iter().map(|row| row.try_get::<&str, _>(0)?.parse().map_err(Problem::internal)).collect()
 }

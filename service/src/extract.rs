@@ -59,27 +59,30 @@ impl<S: Send + Sync> FromRequestParts<S> for Scope {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Choice {
-            owner: Option<String>,
-        }
         let caller = Caller::from_request_parts(parts, state).await?;
-        let operator = caller.role == Role::Operator;
+        let (scope, operator) = (Self::unchecked(parts, &caller)?, caller.role == Role::Operator);
         let is_enrolled =
             |name: &str| parts.extensions.get::<Directory>().is_some_and(|all| all.by_name(name).is_some());
         // What a revoked owner has left can be read and deleted, but nothing is made for one that is not enrolled.
         let makes_nothing = [Method::GET, Method::DELETE].contains(&parts.method);
-        match query::<Choice>(parts)?.owner {
-            None => Ok(Self { owner: caller.name.clone(), everybody: operator }),
-            Some(owner) if (operator || owner == caller.name) && (makes_nothing || is_enrolled(&owner)) => {
-                Ok(Self::of(&owner))
-            }
-            Some(owner) => Err(Problem::not_found("owner", &owner)),
+        match scope.owner == caller.name || operator && (makes_nothing || is_enrolled(&scope.owner)) {
+            true => Ok(scope),
+            false => Err(Problem::not_found("owner", &scope.owner)),
         }
     }
 }
 
 impl Scope {
+    /// What the request names, for a route that decides by itself whether the caller may see that.
+    pub fn unchecked(parts: &Parts, caller: &Caller) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Choice {
+            owner: Option<String>,
+        }
+        let own = || Self { owner: caller.name.clone(), everybody: caller.role == Role::Operator };
+        Ok(query::<Choice>(parts)?.owner.map_or_else(own, |owner| Self::of(&owner)))
+    }
+
     pub fn of(owner: &str) -> Self {
         Self { owner: owner.into(), everybody: false }
     }

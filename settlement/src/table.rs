@@ -2,6 +2,7 @@
 
 use std::io::Result;
 
+use flexoffer::text_cell;
 use serde::Serialize;
 
 use crate::{Money, ShownLine, Statement, Statements};
@@ -27,7 +28,7 @@ pub fn statements_as_csv(page: &Statements) -> Result<Vec<u8>> {
             of.shortfall,
         ];
         (
-            (as_text(&statement.owner), statement.from, statement.to, page.currency.as_deref().map(as_text)),
+            (text_cell(&statement.owner), statement.from, statement.to, page.currency.as_deref().map(text_cell)),
             (bill.map(|amount| amount.to_string()), as_aggregator.to_string()),
             [of.scheduled_kwh, of.metered_kwh, of.deviation_kwh, of.other_kwh],
             [of.missing_readings, of.estimated_readings, of.estimated_prices, statement.corrections],
@@ -38,7 +39,7 @@ pub fn statements_as_csv(page: &Statements) -> Result<Vec<u8>> {
 
 pub fn lines_as_csv(lines: &[ShownLine]) -> Result<Vec<u8>> {
     let row = |line: &ShownLine| {
-        let names = [line.device, line.offer, line.bid].map(|name| name.map(as_text));
+        let names = [line.device, line.offer, line.bid].map(|name| name.map(text_cell));
         let energy = [line.scheduled_kwh, line.unmanaged_kwh, line.metered_kwh];
         (
             line.start,
@@ -56,10 +57,4 @@ fn write(columns: &str, mut rows: impl Iterator<Item = impl Serialize>) -> Resul
     let mut table = csv::WriterBuilder::new().has_headers(false).from_writer(format!("{columns}\n").into_bytes());
     rows.try_for_each(|row| table.serialize(row))?;
     table.into_inner().map_err(|error| error.into_error())
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_text(text: &str) -> String {
-    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}") } else { text.into() }
 }

@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{FromRequestParts, Path, Query, State},
+    extract::{FromRequestParts, Path, State},
     http::request::Parts,
 };
 use flexoffer::{Energy, Slot, State as OfferState, Time};
@@ -24,15 +24,9 @@ impl<S: Send + Sync> FromRequestParts<S> for Named {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Choice {
-            owner: Option<String>,
-        }
         let caller = Caller::from_request_parts(parts, state).await?;
         let Path(id) = Path::from_request_parts(parts, state).await.map_err(Problem::invalid)?;
-        let Query(Choice { owner }) = Query::try_from_uri(&parts.uri).map_err(Problem::invalid)?;
-        let everybody = owner.is_none() && caller.role == Role::Operator;
-        Ok(Self { scope: Scope { everybody, owner: owner.unwrap_or_else(|| caller.name.clone()) }, caller, id })
+        Ok(Self { scope: Scope::unchecked(parts, &caller)?, caller, id })
     }
 }
 

@@ -81,6 +81,10 @@ impl Device {
     pub(crate) fn validate(&self) -> Result<(), String> {
         require((1..=LONGEST_ID).contains(&self.id.len()), format!("id must have 1 to {LONGEST_ID} bytes"))?;
         require(self.id != APPLIANCES, format!("id may not be {APPLIANCES:?}, which names the list of appliances"))?;
+        require(
+            !self.id.eq_ignore_ascii_case("main"),
+            r#"id may not be "main", which is the home's meter at the market"#,
+        )?;
         require(self.controller.is_some() || !self.runs_schedules, "runsSchedules needs a controller")?;
         require(self.rules.len() <= MOST_RULES, format!("rules may hold {MOST_RULES}"))?;
         self.kind.validate()?;

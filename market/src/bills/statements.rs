@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use axum::{
     Json,
     extract::{Query, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode},
     response::{IntoResponse, Response},
 };
 use flexoffer::Slot;
 use serde::Deserialize;
 use serde_json::json;
 use vme_migrations::{Read, Row};
-use vme_service::{Problem, Result, Scope, compute};
+use vme_service::{Format, Problem, Result, Scope, compute, csv_answer};
 use vme_settlement::{
     Figures, Money, ShownLine, Statement, Statements, aggregator_account, lines_as_csv, statements_as_csv,
 };
@@ -37,14 +37,6 @@ pub struct Options {
     /// An owner's name.
     #[serde(default)]
     after: String,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(rename_all = "lowercase")]
-enum Format {
-    #[default]
-    Json,
-    Csv,
 }
 
 #[derive(Deserialize, Clone, Copy)]
@@ -75,15 +67,11 @@ pub async fn list(
     let currency = bills.prices(Slot(0)..Slot(0)).await?.currency().map(Into::into);
     let page = Statements { currency, statements, next };
     let Format::Csv = options.format else { return Ok(Json(page).into_response()) };
-    let mut response = table(statements_as_csv(&page))?;
+    let mut response = csv_answer(statements_as_csv(&page))?;
     if let Some(next) = page.next {
         response.headers_mut().insert("vme-next", HeaderValue::try_from(next).map_err(Problem::internal)?);
     }
     Ok(response)
-}
-
-fn table(csv: std::io::Result<Vec<u8>>) -> Result<Response> {
-    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], csv.map_err(Problem::internal)?).into_response())
 }
 
 impl Bills {
@@ -166,7 +154,7 @@ pub async fn lines(
         }
         lines.sort_by_key(|line| (line.start, line.device, line.offer, line.bid));
         match options.format {
-            Format::Csv => table(lines_as_csv(&lines)),
+            Format::Csv => csv_answer(lines_as_csv(&lines)),
             Format::Json => Ok(Json(json!({"owner": owner.name, "day": day.date, "lines": lines})).into_response()),
         }
     })

@@ -87,6 +87,7 @@ async fn wrong_readings_and_measurements_are_refused_by_name() {
     ] {
         home.assert_refused("PUT", "/agent/ders/it/status", status, 400, words).await;
     }
+    home.assert_refused("PUT", "/agent/ders/Main", ev(1.0, 1.0), 400, "meter").await;
     let reading = |start, end| json!({"start": at(start), "end": at(end), "energy": 1});
     let readings = json!([reading("07:00", "07:15"), reading("07:30", "07:30")]);
     home.assert_refused("POST", "/agent/ders/it/readings", readings, 400, "[1]: end must be after start").await;
