@@ -1,9 +1,6 @@
 //! Limits that the grid operator lowers for a while, and what that has delivered.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    ops::Range,
-};
+use std::ops::Range;
 
 use axum::{
     Json,
@@ -16,9 +13,9 @@ use flexoffer::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use vme_metering::{Day, Metered, Quality};
+use vme_metering::AreaLoad;
 use vme_migrations::{Read, Row, Transaction};
-use vme_service::{Caller, Deed, JsonBody, Paging, Problem, Result, Role};
+use vme_service::{Caller, Deed, JsonBody, Paging, Problem, Result};
 
 use crate::{Market, clearing::triggers::Change, conditions::changed, positions::HORIZON_DAYS};
 
@@ -203,28 +200,12 @@ pub async fn list(State(market): State<Market>, paging: Paging) -> Result<Json<V
 /// With what it has delivered in each slot.
 pub async fn show(State(market): State<Market>, Path(id): Path<String>) -> Result<Json<Value>> {
     let curtailment = find(&market.database, &id).await?.ok_or_else(|| Problem::not_found("curtailment", &id))?;
-    let (grid, location) = (market.grid().await?, &curtailment.order.location);
-    let mut metered = HashMap::<Slot, Vec<Metered>>::new();
-    let directory = &market.context.directory;
-    let enrolled = directory.names().into_iter().filter_map(|name| directory.by_name(&name));
-    let homes = enrolled.filter(|one| one.role == Role::Home && grid.is_within(&one.location, location)).count();
-    let begun = Slot::each(curtailment.slots.clone()).filter(|slot| slot.start() < market.context.now());
-    for day in BTreeSet::from_iter(begun.map(Day::containing)) {
-        let all = market.meters.metered(day, None).await?;
-        for home in all.into_iter().filter(|home| grid.is_within(&home.location, location)) {
-            let drawn = Slot::each(day.slots()).enumerate().filter_map(|(at, slot)| Some((slot, home.total(at)?)));
-            drawn.for_each(|(slot, drawn)| metered.entry(slot).or_default().push(drawn));
-        }
-    }
-    let planned = Slot::each(curtailment.slots.clone()).zip(curtailment.before.iter().zip(&curtailment.after));
-    let slot = |(start, (before, after)): (Slot, (&Power, &Power))| {
-        let readings = metered.get(&start).map_or(&[][..], Vec::as_slice);
-        let sum = readings.iter().copied().reduce(|sum, home| sum + home);
+    let load = market.meters.load(market.grid().await?, &curtailment.order.location, curtailment.slots.clone()).await?;
+    let planned = load.into_iter().zip(curtailment.before.iter().zip(&curtailment.after));
+    let slot = |(AreaLoad { slot, metered, homes }, (before, after)): (AreaLoad, (&Power, &Power))| {
         json!({
-            "start": start, "plannedBeforeKw": before, "plannedAfterKw": after,
-            "meteredKw": sum.map(|sum| sum.energy.over(Slot::LENGTH)),
-            "meteredHomes": readings.len(),
-            "quality": sum.map(|sum| if readings.len() < homes { Quality::Partial } else { sum.quality }),
+            "start": slot, "plannedBeforeKw": before, "plannedAfterKw": after, "meteredHomes": homes,
+            "meteredKw": metered.map(|sum| sum.energy.over(Slot::LENGTH)), "quality": metered.map(|sum| sum.quality),
         })
     };
     let mut shown = curtailment.heading();

@@ -1,16 +1,12 @@
 //! What energy costs at each location: the published local prices, which are also those of the bills.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Range,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use axum::{
     Json,
     extract::{Query, State},
 };
-use flexoffer::{Conditions, Grid, Location, Price, Slot};
+use flexoffer::{Conditions, Grid, Location, Price, Prices, Slot};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use vme_migrations::{Read, Row};
@@ -103,12 +99,16 @@ impl Tariff {
 impl Market {
     /// One for each slot, whether or not a clearing covered it, or none at all if the market has no prices.
     pub(crate) async fn tariffs(&self, slots: Range<Slot>) -> Result<Vec<Tariff>> {
-        let prices = self.prices_for(slots.clone()).await?;
-        let sql = "SELECT slot, body FROM local_prices WHERE slot >= $1 AND slot < $2";
-        let mut cleared = HashMap::new();
-        for row in self.database.rows(sql, vec![slots.start.0.into(), slots.end.0.into()]).await? {
-            cleared.insert(Slot(row.try_get(0)?), serde_json::from_str::<Departures>(row.try_get(1)?)?);
+        let mut prices = self.prices_for(slots.clone()).await?;
+        if prices.span().is_none() {
+            // A grid that is an island as a whole has no outside, so its own prices stand in.
+            let own = |(slot, departures): (Slot, Departures)| match departures.get("") {
+                Some(&Departure::Own(price)) => Some((slot, price)),
+                _ => None,
+            };
+            prices = Prices::new(None, self.cleared(Slot(0)..Slot(i64::MAX)).await?.into_iter().filter_map(own));
         }
+        let mut cleared = self.cleared(slots.clone()).await?;
         let grids = self.grids(slots.clone()).await?;
         let tariff = |(slot, outside): (Slot, Price)| {
             let (_, grid) = &grids[grids.partition_point(|(ends, _)| *ends <= slot)];
@@ -116,6 +116,12 @@ impl Market {
             Tariff::new(slot, grid.clone(), outside, prices.known(slot).is_none(), &departures)
         };
         Ok(Slot::each(slots.clone()).zip(prices.series(slots).unwrap_or_default()).map(tariff).collect())
+    }
+
+    async fn cleared(&self, slots: Range<Slot>) -> Result<BTreeMap<Slot, Departures>> {
+        let sql = "SELECT slot, body FROM local_prices WHERE slot >= $1 AND slot < $2";
+        let rows = self.database.rows(sql, vec![slots.start.0.into(), slots.end.0.into()]).await?;
+        rows.iter().map(|row| Ok((Slot(row.try_get(0)?), serde_json::from_str(row.try_get(1)?)?))).collect()
     }
 }
 

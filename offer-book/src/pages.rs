@@ -102,6 +102,7 @@ pub fn shown(entry: &Entry) -> Result<Box<RawValue>> {
     for ours in ["id", "owner", "state", "stateReason", "der", "flexOfferSchedule"] {
         terms.remove(ours);
     }
+    terms.retain(|_, value| is_shallow(value));
     if !entry.location.is_empty() {
         terms.insert("locationID".into(), &location);
     }
@@ -114,4 +115,15 @@ pub fn shown(entry: &Entry) -> Result<Box<RawValue>> {
         terms,
         flex_offer_schedule: entry.schedule.as_ref().and_then(|_| entry.wire_schedule(&entry.offer().ok()?)),
     })?)
+}
+
+/// Most JSON readers stop at some depth, so one owner's field could make a whole list unreadable.
+fn is_shallow(value: &RawValue) -> bool {
+    const DEEPEST: u32 = 64;
+    let deeper = |depth: u32, byte| match byte {
+        b'[' | b'{' => (depth < DEEPEST).then_some(depth + 1),
+        b']' | b'}' => Some(depth.saturating_sub(1)),
+        _ => Some(depth),
+    };
+    value.get().bytes().try_fold(0, deeper).is_some()
 }

@@ -29,7 +29,7 @@ pub fn bills(owner: &Owner, days: &[Day], rates: &Rates) -> Vec<Result<Bill, Str
             aggregator = contractor(owner, &owner.jobs[index]);
         }
         if let Some(day) = day_of(line.slot) {
-            drafts[day].add(&line, aggregator);
+            drafts[day].add(&line, aggregator, owner.is_trader);
         }
     }
     for (job, sums) in owner.jobs.iter().zip(sums).filter(|(job, _)| !job.slots.is_empty()) {
@@ -81,7 +81,7 @@ struct Share {
 }
 
 impl<'a> Draft<'a> {
-    fn add(&mut self, line: &Line, aggregator: Option<&'a str>) {
+    fn add(&mut self, line: &Line, aggregator: Option<&'a str>, is_trader: bool) {
         let (scheduled, metered, rate) = (line.scheduled.0, line.metered.0, line.rate);
         self.metered_kwh += metered;
         self.energy += metered * rate.outside.per_kwh();
@@ -92,7 +92,9 @@ impl<'a> Draft<'a> {
         self.marks.estimated_prices += i64::from(rate.estimated && is_priced);
         if let Subject::Meter(_) = line.subject {
             self.other_kwh += metered;
-            return;
+            if !is_trader {
+                return;
+            }
         }
         self.scheduled_kwh += scheduled;
         self.deviation_kwh += (metered - scheduled).abs();

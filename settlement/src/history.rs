@@ -95,7 +95,8 @@ fn terms(versions: Vec<(String, Nomination)>) -> Vec<Term> {
             last.versions.push((aggregator, new));
             continue;
         }
-        while terms.pop_if(|last| last.nomination().start().start() >= takeover).is_some() {}
+        // One that had begun stays as the yardstick, also if the new one takes over from the start of its first slot.
+        while terms.pop_if(|last| last.nomination().start().start() >= new.since).is_some() {}
         if let Some(last) = terms.last_mut() {
             last.until = Some(last.until.map_or(takeover, |until| until.min(takeover)));
         }
@@ -108,8 +109,23 @@ fn continues(job: &[Term], new: &Nomination) -> bool {
     let (first, last) = (job[0].nomination(), &job[job.len() - 1]);
     // An offer whose window keeps rolling on would otherwise never be settled.
     let is_in_time = new.takeover() < first.window.end.start() || new.window.end <= last.nomination().window.end;
-    let has_begun = |until: Time| until > first.start().start();
+    let has_begun = |until: Time| until.max(new.since) > first.start().start();
+    // Such as a car that is away. Unmanaged, it would not have charged before it came either.
+    let is_idle = !last.nomination().is_flexible() && last.nomination().scheduled.drawing().is_none();
     is_in_time
+        && !is_idle
+        && !is_put_off(first, new)
         && (&new.device, &new.location) == (&first.device, &first.location)
         && last.cut_short().is_some_and(|until| has_begun(until) && new.takeover() <= until + PAUSE)
+}
+
+/// Whether the owner has put the work off. What that costs is not the planner's doing, and no shortfall to make good.
+fn is_put_off(first: &Nomination, new: &Nomination) -> bool {
+    let (Some((was, needed)), Some((is, needs))) = (first.unmanaged.drawing(), new.unmanaged.drawing()) else {
+        return false;
+    };
+    let slots_needed = (was.end - was.start) as f64 * (needs / needed).max(1.0);
+    let is_a_load = first.unmanaged.energy.iter().all(|energy| energy.0 >= 0.0)
+        && was.start.start() < first.start().start() + PAUSE;
+    is_a_load && (is.end - Slot::at_or_after(new.takeover() + PAUSE)) as f64 > slots_needed
 }

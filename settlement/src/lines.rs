@@ -11,6 +11,8 @@ use crate::{Day, Job};
 #[derive(Debug, Default, Clone)]
 pub struct Owner {
     pub name: String,
+    /// A trader is to bid for all that it buys and sells, so anything else is a deviation.
+    pub is_trader: bool,
     /// Where its load counts that belongs to no job, each from a slot on. Before the first, that is the whole grid.
     pub places: Vec<(Slot, String)>,
     pub jobs: Vec<Job>,

@@ -87,7 +87,9 @@ impl Nomination {
     pub fn new(owner: &str, mut offer: Offer, schedule: &Schedule, since: Time) -> Self {
         // What was past by then was never on offer.
         offer.not_before(since.min(schedule.start));
-        let (scheduled, unmanaged) = (Series::of(&offer, schedule), Series::of(&offer, &offer.unmanaged()));
+        // With price terms the owner trades on its own account: what it buys or sheds by them is nobody else's doing.
+        let yardstick = if offer.price_terms.is_empty() { offer.unmanaged() } else { schedule.clone() };
+        let (scheduled, unmanaged) = (Series::of(&offer, schedule), Series::of(&offer, &yardstick));
         let hours = (offer.last_start() - offer.first_start()).as_seconds_f64() / 3600.0;
         let movable: f64 = unmanaged.energy.iter().map(|energy| energy.0.abs()).sum();
         let has_no_totals = offer.rows.is_empty() && offer.slices.iter().all(|slice| slice.total == Bounds::FREE);
@@ -172,6 +174,14 @@ impl Series {
 
     pub fn end(&self) -> Slot {
         self.start + self.energy.len() as i64
+    }
+
+    /// From the first slot with energy to the last, and the kWh in them without regard to sign.
+    pub(crate) fn drawing(&self) -> Option<(Range<Slot>, f64)> {
+        let flows = |energy: &Energy| energy.0.abs() > SAME_KWH;
+        let (first, last) = (self.energy.iter().position(flows)?, self.energy.iter().rposition(flows)?);
+        let kwh = self.energy.iter().map(|energy| energy.0.abs()).sum();
+        Some((self.start + first as i64..self.start + (last as i64 + 1), kwh))
     }
 
     fn is_rest_of(&self, whole: &Self) -> bool {

@@ -22,6 +22,8 @@ const PRICE_SHIFT: f64 = 0.05;
 const SLACK: f64 = 0.01;
 /// In kWh.
 const NOISE: f64 = 1e-3;
+/// The share of a full limit that must come free before running devices are asked to use it.
+const VACATED: f64 = 0.1;
 
 /// What a round has planned on.
 #[derive(Serialize, Deserialize)]
@@ -121,12 +123,14 @@ impl Basis {
         self.overloads.iter().filter_map(cell).collect()
     }
 
-    /// Where a limit that was full has risen, and whether it is the one inward.
+    /// Where a limit that was full has risen or been vacated, and whether it is the one inward.
     fn eased(&self, grid: &Grid) -> Cells<bool> {
         let full = self.full.iter().enumerate().flat_map(|(side, full)| full.iter().map(move |cell| (side, cell)));
         let risen = full.filter_map(|(side, (location, slot, was))| {
             let index = grid.index_of(location)?;
-            (limits(grid, index, slot)[side].1.0 > was.0 * (1.0 + SLACK) + NOISE).then_some(((index, slot), side == 0))
+            let (flow, limit) = limits(grid, index, slot)[side];
+            let has_room = limit.0 > was.0 * (1.0 + SLACK) + NOISE || flow.0 < was.0 * (1.0 - VACATED) - NOISE;
+            has_room.then_some(((index, slot), side == 0))
         });
         risen.collect()
     }

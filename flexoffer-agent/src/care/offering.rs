@@ -41,6 +41,9 @@ impl Care {
             controller::check_waiting(&entry)?;
         }
         let Range { start, end } = self.usable(window);
+        if task.has_begun && start > self.now + Slot::LENGTH + NOTICE {
+            return Err(Problem::conflict("the offer has begun, so only its end can move: withdraw it to start later"));
+        }
         let start = if task.has_begun { task.window.start } else { start };
         self.device
             .kind

@@ -8,7 +8,7 @@ use std::{
 
 use flexoffer::{Energy, Slot};
 use vme_metering::{Day as UtcDay, HomeDay, MAIN_METER, Metered, Quality};
-use vme_service::{Result, compute};
+use vme_service::{Result, Role, compute};
 use vme_settlement::{Day, Mark, Meter, Owner, Rate, Rates, Trade};
 
 use super::Bills;
@@ -98,6 +98,7 @@ impl Bills {
         }
         let mut by_location = HashMap::new();
         for Case { owner, .. } in cases {
+            owner.is_trader = self.context.directory.by_name(&owner.name).is_some_and(|one| one.role == Role::Trader);
             owner.trades = shared.trades.get(&owner.name).cloned().unwrap_or_default();
             for location in owner.locations() {
                 if !by_location.contains_key(location) {

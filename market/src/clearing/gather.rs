@@ -82,7 +82,8 @@ impl Market {
         entries.sort_unstable_by_key(|entry| entry.number);
         let as_put = self.grid().await?;
         let grid = self.working_grid(as_put.clone()).await?;
-        if cause != Cause::Request && self.database.integer("SELECT MAX(slot) FROM prices", vec![]).await?.is_none() {
+        let may_wait = cause != Cause::Request || entries.iter().any(|entry| is_on_island(&grid, &entry.bid));
+        if may_wait && self.database.integer("SELECT MAX(slot) FROM prices", vec![]).await?.is_none() {
             // The others wait for the first prices, and must not fail an aggregator that has nothing to plan yet.
             entries.retain(|entry| is_on_island(&grid, &entry.bid));
         }

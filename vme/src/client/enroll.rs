@@ -154,10 +154,7 @@ async fn list(operator: &Http) -> Result<(), Failure> {
     for Listed { identity, certificate_expires, .. } in operator.get::<All>(IDENTITIES).await?.data {
         let expires = certificate_expires.map(|time| time.date_naive().to_string()).unwrap_or_default();
         let cells = [identity.name, identity.role.to_string(), identity.location, identity.jid.to_string(), expires];
-        // A spreadsheet would run a cell that begins like a formula.
-        table.write_record(
-            cells.map(|cell| if cell.starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }),
-        )?;
+        table.write_record(cells.map(|cell| flexoffer::text_cell(&cell)))?;
     }
     Ok(std::io::stdout().write_all(&table.into_inner()?)?)
 }

@@ -99,7 +99,8 @@ async fn an_offer_that_is_withdrawn_before_it_runs_or_is_replaced_is_not_billed_
     home.post("/aggregator/flexoffers", shiftable("changed", "12:00", "12:00", &[1.0; 4])).await;
     advance_to(&server, tomorrow("00:30")).await;
     let bill = statement(&home).await;
-    assert_eq!((cents(&bill, ["energy", "unmanaged"]), &bill["scheduledKwh"]), ([60.0, 120.0], &json!(4.0)));
+    // It was the owner who moved it to 12:00, so that is also where it would have run unmanaged.
+    assert_eq!((cents(&bill, ["energy", "unmanaged"]), &bill["scheduledKwh"]), ([60.0, 60.0], &json!(4.0)));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -130,4 +131,64 @@ async fn metering_knows_the_schedule_while_it_runs() {
     server.advance("09:25").await;
     let alerts = server.operator().get("/market/alerts").await["alerts"].as_array().unwrap().clone();
     assert_eq!(Vec::from_iter(alerts.iter().map(|alert| &alert["owner"])), ["idle"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_yardstick_is_what_the_device_would_have_done_and_no_owner_can_choose_it() {
+    let server = Server::start("08:00");
+    server.set_hourly_prices("09:00", &[10.0, 300.0, 300.0, 5.0, 5.0, 500.0, 500.0]).await;
+    let names = ["reports", "late", "puts-off", "buys"];
+    let [reports, late, puts_off, buys] = names.map(|name| server.enroll(name, "home", ""));
+    for home in [&reports, &late] {
+        home.put("/agent/ders/car", json!({"kind": "ev", "powerKw": 10, "energyKwh": 10})).await;
+        home.post(&format!("/agent/flexoffers/car/{:?}/{:?}", at("09:00"), at("16:00")), "").await;
+    }
+    late.put("/agent/ders/car/status", json!({"pluggedIn": false})).await;
+    puts_off.post("/aggregator/flexoffers", car("x", "09:00", 7, 10.0, 10.0)).await;
+    let slice =
+        json!({"energyConstraintList": [{"lower": 0, "upper": 2}], "priceConstraint": {"minPrice": 1, "maxPrice": 1}});
+    let keen = json!({
+        "startAfterTime": at("14:00"), "startBeforeTime": at("14:00"), "flexOfferProfileConstraints": [slice],
+        "defaultSchedule": {"startTime": at("14:00"), "scheduleSlices": [{"energyAmount": 0}]},
+    });
+    buys.post("/aggregator/flexoffers", keen).await;
+
+    server.advance("09:06").await;
+    reports.put("/agent/ders/car/status", json!({"neededKwh": 9.5})).await;
+    server.advance("09:16").await;
+    puts_off.post("/aggregator/flexoffers", shiftable("x", "14:00", "14:15", &[2.5; 4])).await;
+    server.advance("10:15").await;
+    late.put("/agent/ders/car/status", json!({"pluggedIn": true})).await;
+    advance_to(&server, tomorrow("00:30")).await;
+    for (home, expected) in [
+        (&reports, [9.5, 7.125, 0.0]),
+        (&late, [300.0, 152.5, 0.0]),
+        (&puts_off, [500.0, 500.0, 0.0]),
+        (&buys, [100.0, 100.0, 0.0]),
+    ] {
+        let bill = statement(home).await;
+        assert_eq!(cents(&bill, ["unmanaged", "paid", "shortfall"]), expected, "{bill}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_island_is_billed_at_its_own_prices_and_a_trader_gains_nothing_by_not_bidding() {
+    for outside_price in [None, Some(100.0)] {
+        let server = Server::start("08:00");
+        server.set_grid(",,0,0,0,\n").await;
+        if let Some(price) = outside_price {
+            server.set_hourly_prices("12:00", &[price]).await;
+        }
+        let [seller, buyer, silent] = ["seller", "buyer", "silent"].map(|name| server.enroll(name, "trader", ""));
+        for (trader, side, energy, price) in [(&seller, "sell", 9, 20), (&buyer, "buy", 5, 90)] {
+            let bid = json!([{"id": "1", "start": at("12:00"), "side": side, "energy": energy, "price": price}]);
+            trader.post("/market/bids", bid).await;
+        }
+        server.advance("13:00").await;
+        meter(&silent, "turbine", at("12:00"), &[-5.0]).await;
+        advance_to(&server, tomorrow("00:30")).await;
+        for (trader, paid) in [(&seller, -10.0), (&buyer, 10.0), (&silent, -10.0)] {
+            assert_eq!(cents(&statement(trader).await, ["paid"]), [paid], "{outside_price:?}");
+        }
+    }
 }

@@ -180,3 +180,20 @@ async fn a_room_that_is_started_now_heats_to_the_top_of_its_band_and_is_then_pla
     assert_eq!(room.told()[0], "09:00-09:15 3 kW");
     assert!(room.kwh(at("09:30")..at("10:00")) == 0.0 && room.kwh(at("11:00")..at("12:00")) > 1.3, "{:?}", room.told());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn room_that_a_cancelled_car_frees_is_used_by_one_that_is_running() {
+    let server = Server::start("08:00");
+    server.set_hourly_prices("09:00", &[300.0, 300.0, 10.0, 50.0]).await;
+    server.set_grid(",,0,10,,\n").await;
+    let mut car = Watch::of(&server, ev(7.0, 7.0)).await;
+    car.home.put("/agent/ders/other", ev(7.0, 7.0)).await;
+    car.home.post(&format!("/agent/flexoffers/other/{}/{}", stamp("09:00"), stamp("13:00")), "").await;
+    car.offer("09:00", "13:00").await;
+    car.until("09:30").await;
+    let later = format!("/agent/flexoffers/it-1/{}/{}", stamp("12:00"), stamp("13:00"));
+    car.home.assert_refused("POST", &later, "", 409, "only its end").await;
+    car.home.post("/agent/ders/other/cancel", "").await;
+    car.until("13:00").await;
+    assert_eq!(car.told(), ["11:00-12:00 7 kW"]);
+}
