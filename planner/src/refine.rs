@@ -9,7 +9,7 @@ use crate::{
     network::{Rooms, Table, widened},
     objective::Solved,
     response::{Responder, View},
-    search::Score,
+    search::{Score, search_from},
     task::Task,
     tolls::Tolls,
 };
@@ -85,18 +85,26 @@ impl Refinery<'_> {
             // The lower of two draws favours the moves with less regret.
             let count = if open.is_empty() { 0 } else { below(4) };
             let chosen: Vec<_> = (0..count).map(|_| open[below(open.len()).min(below(open.len()))]).collect();
-            let stiffness = [0.3, 1.0, 3.0, 10.0, 30.0][below(5)];
-            failures = if self.try_together(&chosen, stiffness, SWEEPS_TO_SETTLE) { 0 } else { failures + 1 };
+            // Large bids make the first stiffness far too soft for the few offers among them.
+            let stiffness = [1.0, 3.0, 10.0, 30.0, 100.0, 300.0][below(6)];
+            // Small gains show only once the tolls have settled well.
+            let sweeps = SWEEPS_TO_SETTLE * (1 + 8 * failures / PATIENCE);
+            failures = if self.try_together(&chosen, stiffness, sweeps) { 0 } else { failures + 1 };
             if failures == 0 {
                 self.polish();
             }
         }
+        // Tolls that start afresh can find the last bit that the others have settled away from.
+        if self.hope() > 0.0 {
+            let search = |held: &Fleet, draft| search_from(held, self.rooms, &self.solved.unmanaged, draft);
+            self.keep_if_better(self.with_starts_held(&[], search));
+        }
     }
 
     fn polish(&mut self) {
-        for stiffness in [1.0, 10.0] {
+        for stiffness in [1.0, 10.0, 200.0] {
             if self.is_worth_it() {
-                self.try_together(&[], stiffness, 4 * SWEEPS_TO_SETTLE);
+                self.try_together(&[], stiffness, 3 * SWEEPS_TO_SETTLE);
             }
         }
     }
@@ -149,25 +157,36 @@ impl Refinery<'_> {
 
     /// Makes the moves and holds all starts. The tolls then settle, and the divisible offers find their best together.
     fn try_together(&mut self, moves: &[Move], stiffness: f64, sweeps: usize) -> bool {
-        let fleet = &self.solved.fleet;
-        let mut choices = self.draft.choices.clone();
+        let mut tolls = self.tolls.clone();
+        let draft = self.with_starts_held(moves, |held, mut draft| {
+            let mut moving = Tolls::starting_at(held, self.rooms, std::mem::take(&mut tolls));
+            moving.restiffen(stiffness);
+            (0..sweeps).for_each(|_| _ = moving.step(&mut draft, &[]));
+            tolls = moving.tolls;
+            draft
+        });
+        self.sweeps_left = self.sweeps_left.saturating_sub(sweeps);
+        let draft = self.answered(draft, moves.first().map(|at| at.task));
+        let before = self.score;
+        let gained = self.keep_if_better(draft);
+        if self.score.cost < before.cost {
+            self.tolls = tolls;
+        }
+        gained
+    }
+
+    /// What `plan` makes of the draft after these moves, in a fleet whose offers have no other starts.
+    fn with_starts_held(&self, moves: &[Move], plan: impl FnOnce(&Fleet, Draft) -> Draft) -> Draft {
+        let (fleet, mut choices) = (&self.solved.fleet, self.draft.choices.clone());
         moves.iter().for_each(|at| choices[at.task].delay = at.delay);
         let delays: Vec<_> = choices.iter_mut().map(|choice| std::mem::take(&mut choice.delay)).collect();
         let tasks = fleet.tasks.iter().zip(&delays).map(|(task, &delay)| task.held_at(delay));
         let held = Fleet::of(tasks.collect(), fleet.book.clone(), fleet.network.clone());
-        let (mut draft, mut tolls) = (held.draft(choices), Tolls::starting_at(&held, self.rooms, self.tolls.clone()));
+        let mut draft = held.draft(choices);
         settle(&held, self.rooms, &mut draft);
-        tolls.restiffen(stiffness);
-        (0..sweeps).for_each(|_| _ = tolls.step(&mut draft, &[]));
-        self.sweeps_left = self.sweeps_left.saturating_sub(sweeps);
+        let mut draft = plan(&held, draft);
         draft.choices.iter_mut().zip(delays).for_each(|(choice, delay)| choice.delay = delay);
-        let draft = self.answered(draft, None);
-        let before = self.score;
-        let gained = self.keep_if_better(draft);
-        if self.score.cost < before.cost {
-            self.tolls = tolls.tolls;
-        }
-        gained
+        draft
     }
 
     /// Lets the offers answer each other, the `held` one last.

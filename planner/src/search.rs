@@ -111,6 +111,11 @@ pub(crate) fn search(
     Search::new(fleet, &rooms, unmanaged, progress).run(solution.draft)
 }
 
+/// A draft that is no worse.
+pub(crate) fn search_from(fleet: &Fleet, rooms: &Rooms, unmanaged: &Unmanaged, draft: Draft) -> Draft {
+    Search::new(fleet, rooms, unmanaged, &|_| {}).run(draft).draft
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     Cheapest,

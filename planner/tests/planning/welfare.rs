@@ -50,8 +50,8 @@ fn by_highs(book: &Book) -> Best {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-/// The share of the best welfare that the planner misses.
-fn missed(seed: u64) -> f64 {
+/// What the planner misses, as a share of the best welfare, and of that or the possible saving if it is larger.
+fn missed(seed: u64) -> [f64; 2] {
     let (offers, bids) = SIZES[seed as usize % SIZES.len()];
     let book = Book::random(&mut Random::new(seed), offers, bids, true);
     let (best, report) = (by_highs(&book), book.clear(&Rules::default()).report);
@@ -60,8 +60,7 @@ fn missed(seed: u64) -> f64 {
     assert!(report.lower_bound <= best.cost + slack, "seed {seed}: the bound is false: {best:?} {report:?}");
     assert!(report.cost >= best.lower_bound - slack, "seed {seed}: too good to be true: {best:?} {report:?}");
     let at_stake = best.cost.abs().max(report.unmanaged_cost - best.cost);
-    assert!(missed <= 1e-3 * at_stake + 1e-9, "seed {seed}: {best:?} {report:?}");
-    missed / best.cost.abs().max(1e-9)
+    [best.cost.abs(), at_stake].map(|whole| missed / whole.max(1e-9))
 }
 
 /// The bids' gains and the offers' costs can nearly cancel. A rare book with indivisible offers then misses more than a
@@ -70,7 +69,8 @@ fn missed(seed: u64) -> f64 {
 #[ignore = "needs python3 with highspy"]
 fn welfare_is_within_a_thousandth_of_the_best_in_99_books_of_100() {
     let books: Vec<_> = (0..300).into_par_iter().map(|seed| (seed, missed(seed))).collect();
-    let beyond: Vec<_> = books.iter().filter(|(_, share)| *share > 1e-3).collect();
+    let beyond: Vec<_> = books.iter().filter(|(_, [of_welfare, _])| *of_welfare > 1e-3).collect();
     println!("Of {} books, these seeds miss more than 0.001 of the welfare: {beyond:?}", books.len());
     assert!(beyond.len() <= books.len() / 100);
+    assert!(books.iter().all(|(_, [_, of_stake])| *of_stake <= 1e-3));
 }
