@@ -68,7 +68,9 @@ fn missed(seed: u64) -> [f64; 2] {
 #[test]
 #[ignore = "needs python3 with highspy"]
 fn welfare_is_within_a_thousandth_of_the_best_in_99_books_of_100() {
-    let books: Vec<_> = (0..300).into_par_iter().map(|seed| (seed, missed(seed))).collect();
+    // HiGHS needs minutes for a few hundred.
+    let count = std::env::var("VME_TEST_BOOKS").map_or(60, |count| count.parse().unwrap());
+    let books: Vec<_> = (0..count).into_par_iter().map(|seed| (seed, missed(seed))).collect();
     let beyond: Vec<_> = books.iter().filter(|(_, [of_welfare, _])| *of_welfare > 1e-3).collect();
     println!("Of {} books, these seeds miss more than 0.001 of the welfare: {beyond:?}", books.len());
     assert!(beyond.len() <= books.len() / 100);

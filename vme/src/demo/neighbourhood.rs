@@ -76,13 +76,17 @@ impl Neighbourhood {
         self.advance_to(slot + 1).await?;
 
         let summaries: Summaries = self.operator.get(&format!("/aggregator/rounds?after={}", self.last_round)).await?;
-        for summary in summaries.rounds {
-            let is_due = summary.report.offers > 0 && slot >= self.next_line;
-            if is_due || !summary.report.overloads.is_empty() {
-                self.print(&summary)?;
-                self.next_line = slot + (SLOTS_PER_LINE - slot.0.rem_euclid(SLOTS_PER_LINE));
-            }
-            self.last_round = summary.round;
+        self.last_round = summaries.rounds.last().map_or(self.last_round, |summary| summary.round);
+        let planned: Vec<_> = summaries.rounds.iter().filter(|summary| summary.report.offers > 0).collect();
+        if let Some(first) = planned.first().filter(|_| slot >= self.next_line) {
+            self.print(first)?;
+            self.next_line = slot + (SLOTS_PER_LINE - slot.0.rem_euclid(SLOTS_PER_LINE));
+        }
+        // A round that finds an overload has running devices offer again, so only the last one's stays.
+        let overloads = planned.last().into_iter().flat_map(|summary| &summary.report.overloads);
+        let overload: f64 = overloads.map(|overload| overload.kwh.0).sum();
+        if overload > 0.0 {
+            writeln!(stdout(), "The plan at {slot} is {overload:.2} kWh over a limit.")?;
         }
         if world::hour(slot + 1) == 12.0 {
             writeln!(stdout(), "{}", std::mem::take(&mut self.today))?;
@@ -151,11 +155,9 @@ impl Neighbourhood {
         let Summary { time, macro_offers, saving, report, .. } = summary;
         let (time, saving) = (time.format("%Y-%m-%d %H:%M"), format!("{saving:.2} {}", self.currency));
         let (offers, unmanaged, planned) = (report.offers, report.unmanaged_peak_kw.0, report.peak_kw.0);
-        let overload = report.overloads.iter().map(|overload| overload.kwh.0).sum::<f64>();
-        let remark = if overload > 0.0 { format!("  {overload:.2} kWh over a limit") } else { String::new() };
         Ok(writeln!(
             stdout(),
-            "{time}  {offers:6}  {macro_offers:12}  {saving:>12}  {unmanaged:11.0} kW  {planned:9.0} kW{remark}"
+            "{time}  {offers:6}  {macro_offers:12}  {saving:>12}  {unmanaged:11.0} kW  {planned:9.0} kW"
         )?)
     }
 }

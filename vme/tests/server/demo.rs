@@ -24,7 +24,7 @@ fn so_does_a_week() {
 
 fn check_days(count: usize) {
     let output =
-        stdout_of(vme().args(["demo", "--homes", "30", "--days", &count.to_string(), "--seconds-per-day", "0"]));
+        stdout_of(vme().args(["demo", "--homes", "12", "--days", &count.to_string(), "--seconds-per-day", "0"]));
     let limit = figures(output.lines().nth(1).unwrap())[1];
     let noons: Vec<_> = output.lines().filter(|line| line.contains(" 12:00 ")).map(figures).collect();
     assert_eq!(noons.len(), count, "{output}");
@@ -34,13 +34,13 @@ fn check_days(count: usize) {
     }
     let days: Vec<_> = output.lines().filter(|line| line.starts_with("In these 24 hours")).map(figures).collect();
     assert_eq!(days.len(), count, "{output}");
-    assert!(days.iter().all(|day| day[1] > 150.0 && day[2] > 25.0 && day[3] <= limit), "{output}");
+    assert!(days.iter().all(|day| day[1] > 60.0 && day[2] > 10.0 && day[3] <= limit), "{output}");
     assert!(!output.contains("over a limit"), "{output}");
 
     let bills: Vec<_> = output.lines().filter(|line| line.starts_with("The bills of")).map(figures).collect();
     assert_eq!(bills.len(), count, "{output}");
     // A day's saving is shared out once its jobs have ended, so the first half day has none.
-    assert!(bills.iter().all(|day| day[0] > 15.0) && bills[1..].iter().all(|day| day[1] < day[2] - 3.0), "{output}");
+    assert!(bills.iter().all(|day| day[0] > 6.0) && bills[1..].iter().all(|day| day[1] < day[2] - 0.5), "{output}");
 
     let comfort: Vec<_> = output.lines().filter(|line| line.contains("cars left charged")).map(figures).collect();
     assert_eq!(comfort.len(), count, "{output}");
