@@ -41,8 +41,9 @@ async fn when_an_aggregator_stops_its_homes_move_and_no_offer_runs_twice() {
         server.advance("08:00").await;
         homes.push((home, inbox));
     }
-    assert_eq!(owners(&operator, "accepted").await, ["home-1", "home-3"]);
-    assert_eq!(owners(&at_second, "accepted").await, ["home-2", "home-4"]);
+    // In any state, since the news of the prices may have started a round just after an offer came.
+    assert_eq!(owners(&operator, "").await, ["home-1", "home-3"]);
+    assert_eq!(owners(&at_second, "").await, ["home-2", "home-4"]);
     at_second.post("/aggregator/schedule", "").await;
     operator.post("/aggregator/schedule", "").await;
     eventually("the second has delivered", async || {
