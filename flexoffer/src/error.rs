@@ -4,7 +4,7 @@ use std::fmt;
 
 use chrono::SecondsFormat;
 
-use crate::Time;
+use crate::{Choice, Needs, Time};
 
 /// Why an offer is not taken. It names the field.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -22,23 +22,34 @@ pub struct ReadError {
     /// Counted from 1.
     pub line: Option<u64>,
     pub message: String,
+    /// What would make the file readable.
+    pub choice: Option<Choice>,
 }
 
 impl ReadError {
     pub(crate) fn new(message: impl fmt::Display) -> Self {
-        Self { line: None, message: message.to_string() }
+        Self::near(None, message)
     }
 
     pub(crate) fn at(line: u64, message: impl fmt::Display) -> Self {
-        Self { line: Some(line), message: message.to_string() }
+        Self::near(Some(line), message)
+    }
+
+    pub(crate) fn near(line: Option<u64>, message: impl fmt::Display) -> Self {
+        Self { line, message: message.to_string(), choice: None }
     }
 }
 
 impl fmt::Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "line {line}: {}", self.message),
-            None => f.write_str(&self.message),
+        if let Some(line) = self.line {
+            write!(f, "line {line}: ")?;
+        }
+        f.write_str(&self.message)?;
+        let Some(Choice { needs, choices }) = &self.choice else { return Ok(()) };
+        match needs {
+            Needs::Area => write!(f, "; choose with --area or ?area= from: {}", choices.join(", ")),
+            Needs::Timezone => write!(f, ", or name the zone with --timezone or ?timezone=: {}, …", choices.join(", ")),
         }
     }
 }

@@ -47,9 +47,9 @@ pub fn read_offers(reader: impl Read) -> Result<Vec<Parsed>, ReadError> {
 pub fn read_offers_with<T: Send>(reader: impl Read, convert: impl Fn(Parsed) -> T + Sync) -> Result<Vec<T>, ReadError> {
     let (mut reader, mut block) = (BufReader::new(reader), Vec::new());
     next_block(&mut reader, &mut block)?;
-    if !starts_json_lines(decode(&block)?) {
+    if !std::str::from_utf8(&block).is_ok_and(|text| starts_json_lines(without_mark(text))) {
         reader.read_to_end(&mut block).map_err(ReadError::new)?;
-        let text = decode(&block)?;
+        let text = &*decode(&block)?;
         return Ok(match text.trim_start().chars().next() {
             None | Some('{' | '[') => split_offers(text)?.into_par_iter().map(Offer::parse).map(&convert).collect(),
             Some(_) => sessions::read(text, convert)?,
@@ -58,7 +58,8 @@ pub fn read_offers_with<T: Send>(reader: impl Read, convert: impl Fn(Parsed) -> 
     let (mut offers, mut lines_before) = (Vec::new(), 0);
     while !block.is_empty() {
         let after = |lines: usize, error: ReadError| ReadError { line: error.line.map(|n| n + lines as u64), ..error };
-        let lines: Vec<_> = decode(&block).map_err(|error| after(lines_before, error))?.lines().collect();
+        let text = decode(&block).map_err(|error| after(lines_before, error))?;
+        let lines: Vec<_> = text.lines().collect();
         let parsed: Vec<_> = (lines.par_iter().map(|line| without_mark(line)))
             .map(|line| (!line.trim().is_empty()).then(|| json::parse(line).map(&convert)))
             .collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Power, ReadError, Slot,
+    Power, ReadError, ReadOptions, Slot,
     error::{figure, require},
     limits::MAX_KW,
     prices::read_column,
@@ -28,7 +28,14 @@ struct Entry {
 impl Target {
     /// Reads the table `start,kw[,end]`, whose rows last as those of a price table do.
     pub fn read(file: &[u8]) -> Result<Self, ReadError> {
-        Ok(read_column(decode(file)?, "kw", "target")?.into_iter().map(|(slot, kw)| (slot, Power(kw))).collect())
+        Self::read_with(file, &ReadOptions::default())
+    }
+
+    pub fn read_with(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
+        Ok(read_column(&decode(file)?, "kw", "target", options.timezone)?
+            .into_iter()
+            .map(|(slot, kw)| (slot, Power(kw)))
+            .collect())
     }
 
     pub fn at(&self, slot: Slot) -> Option<Power> {

@@ -7,7 +7,7 @@ use super::{
     tree::{Branch, QUANTITIES, check_range},
 };
 use crate::{
-    ReadError, Slot,
+    ReadError, ReadOptions, Slot,
     error::{require, stamp},
     json::read_naming_field,
     table::{Row, Table, row_lengths},
@@ -36,11 +36,15 @@ impl Grid {
     /// A timed row lasts until its `end`, or else for its location's step. Outside the timed rows, and in their empty
     /// cells, the location's row with no start holds.
     pub fn read(file: &[u8]) -> Result<Self, ReadError> {
-        let text = decode(file)?;
+        Self::read_with(file, &ReadOptions::default())
+    }
+
+    pub fn read_with(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
+        let text = &*decode(file)?;
         if text.trim_start().starts_with('{') {
             return read_naming_field(text);
         }
-        let table = Table::with_columns(text, &["location"])?;
+        let table = Table::with_columns(text, &["location"])?.in_zone(options.timezone).series_by(&["location"]);
         check_columns(&table)?;
         let (mut locations, mut indices) = (Vec::new(), HashMap::new());
         table.for_each_row(|row| {

@@ -43,7 +43,7 @@ pub(super) struct Branch {
 
 impl Branch {
     fn error(&self, problem: impl std::fmt::Display) -> ReadError {
-        ReadError { line: self.line, message: format!("location {}: {problem}", quoted(&self.name)) }
+        ReadError::near(self.line, format!("location {}: {problem}", quoted(&self.name)))
     }
 
     fn check(&self) -> Result<(), String> {

@@ -8,10 +8,7 @@ use serde::{
 };
 use serde_json::Value;
 
-use crate::{
-    Time,
-    text::{parse_time, quoted},
-};
+use crate::{Time, text::quoted, time::parse_time};
 
 /// For `deserialize_with`: reads a field as `Written`, and keeps it as a plain value.
 pub(crate) fn via<'de, Written, T, D>(deserializer: D) -> Result<T, D::Error>

@@ -76,10 +76,10 @@ pub(crate) fn read_naming_field<'a, T: Deserialize<'a>>(json: &'a str) -> Result
     let value = serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
         let (path, cause) = (error.path().to_string(), cause(error.inner()));
         let path = path.trim_end_matches(['.', '?']);
-        ReadError {
-            line: Some(error.inner().line() as u64).filter(|&line| line > 0),
-            message: if path.is_empty() { cause } else { format!("{}: {cause}", shortened(path)) },
-        }
+        ReadError::near(
+            Some(error.inner().line() as u64).filter(|&line| line > 0),
+            if path.is_empty() { cause } else { format!("{}: {cause}", shortened(path)) },
+        )
     })?;
     deserializer.end().map_err(syntax_error)?;
     Ok(value)

@@ -16,7 +16,8 @@ use crate::{
         reach::Axis,
         validate::{PROFILE, ROWS, Totals, is_open},
     },
-    text::{check_name, outside_years, parse_time, quoted, within_years},
+    text::{check_name, outside_years, quoted, within_years},
+    time::parse_time,
 };
 
 #[derive(Deserialize)]

@@ -10,7 +10,8 @@ use super::read::{Period, Published};
 use crate::{
     Price, ReadError, Time,
     error::{require, stamp},
-    text::{parse_time, quoted, shortened},
+    text::{quoted, shortened},
+    time::parse_time,
 };
 
 /// The coupled day-ahead auction went from hours to quarter-hours on 1 October 2025, Central European time.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::read::{Period, Published};
 use crate::{
-    Price, ReadError, Time,
+    Price, ReadError, Time, Tz,
     json::{
         lenient::{self, Number},
         read_naming_field,
@@ -21,9 +21,9 @@ struct PriceRow {
     line: Option<u64>,
 }
 
-pub(super) fn read_table(text: &str, column: &str) -> Result<Published, ReadError> {
+pub(super) fn read_table(text: &str, column: &str, zone: Option<Tz>) -> Result<Published, ReadError> {
     let mut rows = Vec::new();
-    Table::with_columns(text, &["start", column])?.for_each_row(|row| {
+    Table::with_columns(text, &["start", column])?.in_zone(zone).series_by(&[]).for_each_row(|row| {
         let start = row.required("start", Row::time)?;
         rows.push(PriceRow { start, end: row.time("end")?, price: row.number(column)?, line: Some(row.line) });
         Ok(())
@@ -64,7 +64,7 @@ fn periods(mut rows: Vec<PriceRow>) -> Result<Vec<Period>, ReadError> {
     let (open, closed): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.end.is_none());
     let by_start: Vec<_> = open.chunk_by(|a, b| a.start == b.start).collect();
     let lengths = row_lengths(&by_start.iter().map(|rows| rows[0].start).collect::<Vec<_>>())
-        .map_err(|(index, message)| ReadError { line: by_start[index][0].line, message })?;
+        .map_err(|(index, message)| ReadError::near(by_start[index][0].line, message))?;
     let open =
         by_start.iter().zip(lengths).flat_map(|(rows, length)| rows.iter().map(move |row| (row, row.start + length)));
     let closed = closed.iter().filter_map(|row| Some((row, row.end?)));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{entsoe, plain};
 use crate::{
-    Price, Prices, ReadError, Slot, Time,
+    Price, Prices, ReadError, ReadOptions, Slot, Time, Tz,
     error::{figure, stamp},
     limits::{MAX_PRICE, MAX_PRICE_SLOTS},
     text::decode,
@@ -26,26 +26,35 @@ pub(super) struct Period {
 impl Period {
     fn error(&self, what: &str, problem: &str) -> ReadError {
         let message = format!("the {what} {} from {} {problem}", figure(self.price.0), stamp(self.time.start));
-        ReadError { line: self.line, message }
+        ReadError::near(self.line, message)
     }
 }
 
 impl Prices {
     /// Reads the plain table `start,price`, ENTSO-E's XML, or the JSON that [`Prices`] is written as.
     pub fn read(file: &[u8]) -> Result<Self, ReadError> {
-        let text = decode(file)?;
+        Self::read_with(file, &ReadOptions::default())
+    }
+
+    pub fn read_with(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
+        let text = &*decode(file)?;
         let published = match text.trim_start().chars().next() {
             Some('<') => entsoe::read(text.trim_start())?,
             Some('{' | '[') => plain::read_json(text)?,
-            _ => plain::read_table(text, "price")?,
+            _ => plain::read_table(text, "price", options.timezone)?,
         };
         Ok(Self::new(published.currency, per_slot(&in_order(published.periods, "price")?, "price")?))
     }
 }
 
 /// Reads a table that has another `column` in place of the price. Messages call its values `what`.
-pub(crate) fn read_column(text: &str, column: &str, what: &str) -> Result<Vec<(Slot, f64)>, ReadError> {
-    let values = per_slot(&in_order(plain::read_table(text, column)?.periods, what)?, what)?;
+pub(crate) fn read_column(
+    text: &str,
+    column: &str,
+    what: &str,
+    zone: Option<Tz>,
+) -> Result<Vec<(Slot, f64)>, ReadError> {
+    let values = per_slot(&in_order(plain::read_table(text, column, zone)?.periods, what)?, what)?;
     Ok(values.into_iter().map(|(slot, value)| (slot, value.0)).collect())
 }
 

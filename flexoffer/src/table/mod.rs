@@ -3,17 +3,15 @@
 
 mod lengths;
 mod number;
+mod times;
 
 use std::cell::OnceCell;
 
 use csv::StringRecord;
 
 pub use self::lengths::row_lengths;
-use crate::{
-    ReadError, Time,
-    limits::MAX_COLUMNS,
-    text::{parse_time, quoted},
-};
+use self::times::Times;
+use crate::{ReadError, limits::MAX_COLUMNS, text::quoted, time::needs_zone};
 
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
@@ -33,6 +31,7 @@ pub struct Table<'a> {
     /// Looked for only once a number needs it.
     decimal_mark: OnceCell<Option<char>>,
     only_points: OnceCell<bool>,
+    times: Times,
 }
 
 impl<'a> Table<'a> {
@@ -51,6 +50,7 @@ impl<'a> Table<'a> {
                     header_line,
                     decimal_mark: OnceCell::new(),
                     only_points: OnceCell::new(),
+                    times: Times::default(),
                 };
                 let found = required.iter().filter(|column| table.has(column)).count();
                 if found == required.len() {
@@ -108,7 +108,11 @@ impl<'a> Table<'a> {
                     "the row has more cells than the header; with decimal commas, separate cells by semicolons";
                 return Err(ReadError::at(line, message));
             }
-            visit(&Row { table: self, cells: &records.cells, line }).map_err(|problem| ReadError::at(line, problem))?;
+            self.times.lacked_zone.set(false);
+            visit(&Row { table: self, cells: &records.cells, line }).map_err(|problem| ReadError {
+                choice: self.times.lacked_zone.get().then(needs_zone),
+                ..ReadError::at(line, problem)
+            })?;
         }
         Ok(())
     }
@@ -120,17 +124,28 @@ impl<'a> Table<'a> {
 
     /// The mark that the table's unambiguous numbers agree on.
     fn decimal_mark(&self) -> Option<char> {
-        *self.decimal_mark.get_or_init(|| {
-            let (mut records, mut agreed) = (Records::new(self.text, self.separator), None);
-            while let Ok(Some(line)) = records.advance() {
-                for mark in records.cells.iter().filter(|_| line > self.header_line).filter_map(number::evident_mark) {
-                    if *agreed.get_or_insert(mark) != mark {
-                        return None;
-                    }
-                }
+        *self.decimal_mark.get_or_init(|| self.agreed(number::evident_mark))
+    }
+
+    /// What all the cells that show anything agree on.
+    fn agreed<T: Copy + PartialEq>(&self, shown_by: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let (mut first, mut all_agree) = (None, true);
+        self.scan(|row| {
+            for shown in row.cells.iter().filter_map(&shown_by) {
+                all_agree &= *first.get_or_insert(shown) == shown;
             }
-            agreed
-        })
+        });
+        first.filter(|_| all_agree)
+    }
+
+    /// A look at all rows, which leaves their faults to the reading itself.
+    fn scan(&self, mut visit: impl FnMut(&Row)) {
+        let mut records = Records::new(self.text, self.separator);
+        while let Ok(Some(line)) = records.advance() {
+            if line > self.header_line {
+                visit(&Row { table: self, cells: &records.cells, line });
+            }
+        }
     }
 }
 
@@ -145,10 +160,6 @@ impl Row<'_> {
     pub fn text(&self, column: &str) -> Result<&str, String> {
         let Some(index) = self.table.columns.iter().position(|name| name == column) else { return Ok("") };
         self.cells.get(index).map(str::trim).ok_or_else(|| format!("the row ends before the column {column}"))
-    }
-
-    pub fn time(&self, column: &str) -> Result<Option<Time>, String> {
-        self.parse(column, parse_time)
     }
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, String> {

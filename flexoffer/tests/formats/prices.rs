@@ -53,7 +53,10 @@ fn a_bad_table_names_the_cause() {
         (&format!("start,price{}", ",".repeat(999)), "more than 1000 columns"),
         ("start,price,Price\n", "\"price\" is there twice"),
         ("start,price\r\n\r\n@12:00Z,1\r\n@13:00,2\r\n", "line 4: start: \"2027-01-05T13:00\" has no time zone"),
-        ("start,price\n03/04/2027 12:00,1\n", "line 2: start: \"03/04/2027 12:00\" is not a time"),
+        (
+            "start,price\n03/04/2027 12:00,1\n",
+            "line 2: start: \"03/04/2027 12:00\" may be on 2027-04-03 or on 2027-03-04",
+        ),
         ("start,price\n@12:00Z,NaN\n", "line 2: price: \"NaN\" is not a number"),
         ("start,price\n@12:00Z,12,5\n", "line 2: the row has more cells"),
         ("start,price\n@12:00Z\n", "line 2: the row ends before the column price"),

@@ -64,7 +64,7 @@ type Sink<'a> = &'a mut dyn FnMut(u64, Result<Reading, String>) -> Result<(), St
 impl Reader<'_> {
     /// Tells the format by the first character. A fault in one reading goes to `take`. One in the whole is returned.
     pub fn read(&self, body: &[u8], mut take: impl FnMut(u64, Result<Reading, String>)) -> Result<(), String> {
-        let text = flexoffer::decode(body).map_err(|error| error.to_string())?;
+        let text = &*flexoffer::decode(body).map_err(|error| error.to_string())?;
         let mut count = 0;
         let mut sink = |place, reading| {
             count += 1;

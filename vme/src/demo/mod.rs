@@ -22,7 +22,7 @@ use crate::{
     block_on,
     client::Http,
     exit::{Failure, Outcome},
-    offline::input,
+    offline::prices::ReadFlags,
     server::{Choices, Server, folder, stop_signal},
 };
 
@@ -37,6 +37,8 @@ pub struct Demo {
     /// A price file to use, from its first noon on and repeated when it ends [default: made-up prices]
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
+    #[command(flatten)]
+    flags: ReadFlags,
     /// Where to serve HTTP meanwhile [default: a free port on loopback]
     #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
@@ -50,7 +52,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self) -> Result<Outcome, Failure> {
-        let prices = self.prices.as_deref().map(|file| input::read(file, Prices::read)).transpose()?;
+        let prices = self.prices.as_deref().map(|file| self.flags.read_prices(file)).transpose()?;
         let mut data = None;
         // The folder is made once Ctrl-C is caught, and removed once the services have stopped writing to it.
         block_on(async {

@@ -10,6 +10,7 @@ use anyhow::{anyhow, ensure};
 use flexoffer::{Answer, Grid, Offer, Parsed, Prices, Slot, State, Target};
 use vme_planner::Objective;
 
+use super::prices::ReadFlags;
 use crate::exit::Failure;
 
 #[derive(clap::Args)]
@@ -29,6 +30,8 @@ pub struct Files {
     /// The load for the whole grid to follow, base load included: a table `start,kw`
     #[arg(long, value_name = "FILE", required_if_eq("objective", "target"))]
     target: Option<PathBuf>,
+    #[command(flatten)]
+    flags: ReadFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -67,13 +70,14 @@ impl Files {
     }
 
     pub fn read(&self) -> Result<Problem, Failure> {
-        let prices = read(&self.prices, Prices::read)?;
+        let (prices, options) = (self.flags.read_prices(&self.prices)?, self.flags.options());
         let read_offers = || {
             let file = File::open(&self.offers).map_err(|error| unusable(&self.offers, error))?;
             flexoffer::read_offers_with(file, |parsed| require_price(parsed, &prices))
                 .map_err(|error| unusable(&self.offers, error))
         };
-        let (grid, entries) = rayon::join(|| self.grid.as_deref().map(|path| read(path, Grid::read)), read_offers);
+        let read_grid = || self.grid.as_deref().map(|path| read(path, |file| Grid::read_with(file, &options)));
+        let (grid, entries) = rayon::join(read_grid, read_offers);
         let grid = grid.transpose()?.unwrap_or_default();
         let (offers, left_out) = sort_out(entries?);
         Ok(Problem { objective: self.objective(&offers)?, offers, left_out, prices, grid })
@@ -82,7 +86,7 @@ impl Files {
     fn objective(&self, offers: &[Offer]) -> Result<Objective, Failure> {
         match (self.objective, &self.target) {
             (None | Some(Aim::Target), Some(path)) => {
-                let target = read(path, Target::read)?;
+                let target = read(path, |file| Target::read_with(file, &self.flags.options()))?;
                 require_target(&target, offers).map_err(|error| unusable(path, error))?;
                 Ok(Objective::Target(target))
             }

@@ -4,7 +4,7 @@ mod aggregate;
 pub mod input;
 mod output;
 mod plan;
-mod prices;
+pub mod prices;
 mod split_file;
 mod summary;
 
