@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Energy, Fault, Offer, ReadError, Schedule, Slot, Time,
     error::require,
-    json::lenient::{self, Count, Name, Number, Object},
+    json::lenient::{self, Count, Keyed, Name, Number, Object},
 };
 
 /// A line of a schedule file, and an item of a service's reply.
@@ -19,7 +19,7 @@ pub struct Answer {
     pub state: State,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_reason: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, alias = "schedule", skip_serializing_if = "Option::is_none")]
     pub flex_offer_schedule: Option<WireSchedule>,
 }
 
@@ -76,7 +76,7 @@ struct WrittenSchedule {
 }
 
 impl From<Object<WrittenSchedule>> for WireSchedule {
-    fn from(Object(written): Object<WrittenSchedule>) -> Self {
+    fn from(Keyed(written): Object<WrittenSchedule>) -> Self {
         Self {
             start_time: written.start_time,
             update_id: written.update_id.map(|id| id.0),

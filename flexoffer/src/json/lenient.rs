@@ -135,21 +135,48 @@ impl Visitor<'_> for NameVisitor {
     }
 }
 
-/// A derived struct, read from an object whose keys may be in any letter case.
-///
-/// An unknown key is skipped, unless its name says that it constrains: then it is an error, because ignoring a new
-/// or mistyped constraint would change the offer's meaning in silence.
-pub(crate) struct Object<T>(pub T);
+/// A grid location. GOFLEX has named coordinates in its place, which say nothing about the grid.
+pub(crate) struct Place(pub String);
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+impl<'de> Deserialize<'de> for Place {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(ObjectVisitor(PhantomData)).map(Self)
+        let is_point = |point: &Value| match point {
+            Value::Object(coordinates) => coordinates.keys().any(|key| spells(key, "latitude")),
+            other => other.is_null(),
+        };
+        match Value::deserialize(deserializer)? {
+            Value::String(name) => Ok(Self(name)),
+            Value::Object(points) if points.values().all(is_point) => Ok(Self(String::new())),
+            other => Name::deserialize(other).map(|name| Self(name.0)).map_err(Error::custom),
+        }
     }
 }
 
-struct ObjectVisitor<T>(PhantomData<T>);
+/// A derived struct, read from an object whose keys may be in any letter case, with or without `_` between words.
+/// `UNKNOWN` says what becomes of other keys.
+pub(crate) struct Keyed<T, const UNKNOWN: u8>(pub T);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
+/// An unknown key is skipped, unless its name says that it constrains: then it is an error, because ignoring a new
+/// or mistyped constraint would change the offer's meaning in silence.
+pub(crate) type Object<T> = Keyed<T, SKIP_HARMLESS>;
+/// Every unknown key is skipped.
+pub(crate) type Open<T> = Keyed<T, SKIP_ALL>;
+/// An unknown key is shown to the struct, which denies it.
+pub(crate) type Closed<T> = Keyed<T, SKIP_NONE>;
+
+const SKIP_NONE: u8 = 0;
+const SKIP_HARMLESS: u8 = 1;
+const SKIP_ALL: u8 = 2;
+
+impl<'de, T: Deserialize<'de>, const UNKNOWN: u8> Deserialize<'de> for Keyed<T, UNKNOWN> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(KeyedVisitor::<T, UNKNOWN>(PhantomData)).map(Self)
+    }
+}
+
+struct KeyedVisitor<T, const UNKNOWN: u8>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>, const UNKNOWN: u8> Visitor<'de> for KeyedVisitor<T, UNKNOWN> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -157,17 +184,17 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-        T::deserialize(KnownKeys { map, fields: &[] })
+        T::deserialize(KnownKeys::<A, UNKNOWN> { map, fields: &[] })
     }
 }
 
-/// Shows a struct only the keys that it knows, spelled as it spells them.
-struct KnownKeys<A> {
+/// Shows a struct the keys that it knows, spelled as it spells them.
+struct KnownKeys<A, const UNKNOWN: u8> {
     map: A,
     fields: &'static [&'static str],
 }
 
-impl<'de, A: MapAccess<'de>> Deserializer<'de> for KnownKeys<A> {
+impl<'de, A: MapAccess<'de>, const UNKNOWN: u8> Deserializer<'de> for KnownKeys<A, UNKNOWN> {
     type Error = A::Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, A::Error> {
@@ -189,15 +216,17 @@ impl<'de, A: MapAccess<'de>> Deserializer<'de> for KnownKeys<A> {
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for KnownKeys<A> {
+impl<'de, A: MapAccess<'de>, const UNKNOWN: u8> MapAccess<'de> for KnownKeys<A, UNKNOWN> {
     type Error = A::Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
         while let Some(Text(key)) = self.map.next_key()? {
-            if let Some(field) = self.fields.iter().find(|&&field| field == key || field.eq_ignore_ascii_case(&key)) {
+            let mut fields = self.fields.iter().copied();
+            let field = fields.clone().find(|&field| field == key).or_else(|| fields.find(|field| spells(&key, field)));
+            if let Some(field) = field.or((UNKNOWN == SKIP_NONE).then_some(&key)) {
                 return seed.deserialize(StrDeserializer::new(field)).map(Some);
             }
-            if !names_a_constraint(&key) {
+            if UNKNOWN == SKIP_ALL || !names_a_constraint(&key) {
                 self.map.next_value::<IgnoredAny>()?;
             } else if !is_empty(&self.map.next_value()?) {
                 return Err(Error::custom(format_args!("{} is a constraint that is not supported", quoted(&key))));
@@ -211,12 +240,18 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for KnownKeys<A> {
     }
 }
 
+pub(crate) fn spells(key: &str, field: &str) -> bool {
+    let letters = key.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' '));
+    key.len() >= field.len()
+        && letters.map(|byte| byte.to_ascii_lowercase()).eq(field.bytes().map(|byte| byte.to_ascii_lowercase()))
+}
+
 fn names_a_constraint(key: &str) -> bool {
     let holds = |word: &[u8]| key.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word));
     holds(b"constraint") || holds(b"uncertain")
 }
 
-pub(crate) fn is_empty(value: &Value) -> bool {
+fn is_empty(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(list) => list.is_empty(),

@@ -3,6 +3,7 @@
 pub(crate) mod lenient;
 mod profile;
 mod read;
+mod terms;
 mod write;
 
 use serde::{
@@ -11,7 +12,7 @@ use serde::{
 };
 
 use self::{
-    lenient::{Name, Object},
+    lenient::{Name, Object, Open},
     read::WrittenOffer,
 };
 use crate::{Offer, ReadError, Rejection, text::shortened};
@@ -55,18 +56,17 @@ impl Offer {
 pub(crate) fn parse(json: &str) -> Result<Parsed, ReadError> {
     #[derive(Deserialize)]
     struct Id {
-        #[serde(alias = "ID", alias = "Id")]
         id: Name,
     }
 
     let error = match serde_json::from_str::<Object<WrittenOffer>>(json) {
-        Ok(Object(written)) => return Ok(written.interpret()),
+        Ok(written) => return Ok(written.0.interpret()),
         Err(error) => error,
     };
     // Keeping track of the field costs time, so only a bad offer pays for it, by being read again.
     serde_json::from_str::<IgnoredAny>(json).map_err(syntax_error)?;
     let reason = read_naming_field::<Object<WrittenOffer>>(json).map_or_else(|error| error.message, |_| cause(&error));
-    let id = serde_json::from_str::<Id>(json).map(|found| found.id.0).unwrap_or_default();
+    let id = serde_json::from_str::<Open<Id>>(json).map(|found| found.0.id.0).unwrap_or_default();
     Ok(Parsed::rejected(id, Rejection(reason)))
 }
 

@@ -1,4 +1,5 @@
-//! Reads `flexOfferProfileConstraints`. This is nearly all of an offer's text, so it allocates nothing per slice.
+//! Reads `flexOfferProfileConstraints`, or Arrowhead's `slices`. This is nearly all of an offer's text, so it allocates
+//! nothing per slice.
 //!
 //! Amounts stay as written, because the unit may come later in the offer.
 
@@ -9,7 +10,10 @@ use serde::{
     de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use super::lenient::{Count, Number, Object};
+use super::{
+    lenient::{Closed, Count, Keyed, Number, Object},
+    terms::{SliceTerms, WrittenPrices},
+};
 use crate::{
     Bounds, DependencyRow, Energy, Sign, Slice,
     error::require,
@@ -20,8 +24,9 @@ use crate::{
 pub(super) struct Profile {
     pub slices: Vec<Slice>,
     pub rows: Vec<DependencyRow>,
-    /// The lower and the higher price of each slice that has any.
-    pub prices: Vec<(usize, WrittenPrices)>,
+    pub terms: Vec<SliceTerms>,
+    /// The slices whose length is given in seconds, and that length.
+    pub seconds: Vec<(usize, u32)>,
     pub sign: Option<Sign>,
     /// The specification's example puts `totalEnergyConstraint` among the slices.
     pub total: Bounds,
@@ -29,7 +34,14 @@ pub(super) struct Profile {
 
 impl<'de> Deserialize<'de> for Profile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let empty = Self { slices: Vec::new(), rows: Vec::new(), prices: Vec::new(), sign: None, total: Bounds::FREE };
+        let empty = Self {
+            slices: Vec::new(),
+            rows: Vec::new(),
+            terms: Vec::new(),
+            seconds: Vec::new(),
+            sign: None,
+            total: Bounds::FREE,
+        };
         deserializer.deserialize_any(empty)
     }
 }
@@ -68,24 +80,18 @@ impl<'de> serde::de::DeserializeSeed<'de> for &mut Profile {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WrittenSlice {
-    #[serde(alias = "energyConstraintsList")]
+    #[serde(alias = "energyConstraintsList", alias = "energyConstraint")]
     energy_constraint_list: Option<WrittenBounds>,
     #[serde(rename = "DependencyEnergyConstraintList", alias = "DependencyEnergyConstraintsList")]
     rows: Option<Rows>,
+    duration: Option<Count<u32>>,
     min_duration: Option<Count<u32>>,
     max_duration: Option<Count<u32>>,
+    duration_seconds: Option<Count<u32>>,
     #[serde(alias = "tariffConstraint")]
-    price_constraint: Option<WrittenPrices>,
+    price_constraint: Option<Closed<WrittenPrices>>,
+    cost_per_energy_unit_limit: Option<Number>,
     total_energy_constraint: Option<WrittenBounds>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with minPrice and maxPrice")]
-pub(super) struct WrittenPrices {
-    #[serde(alias = "minprice", alias = "minTariff")]
-    pub min_price: Option<Number>,
-    #[serde(alias = "maxprice", alias = "maxTariff")]
-    pub max_price: Option<Number>,
 }
 
 impl Profile {
@@ -108,13 +114,17 @@ impl Profile {
             (Some(Count(min)), Some(Count(max))) if min != max => {
                 return Err(format!("minDuration {min} differs from maxDuration {max}, which is not supported"));
             }
-            (min, max) => min.or(max).map_or(1, u32::from),
+            (min, max) => min.or(max).or(written.duration).map_or(1, u32::from),
         };
         let mut slice = Slice { intervals, ..Slice::new(energy.bounds) };
         if let Some(rows) = rows {
             self.take_rows(&mut slice, rows)?;
         }
-        self.prices.extend(written.price_constraint.map(|prices| (k, prices)));
+        let (prices, cost) = (written.price_constraint.map(|prices| prices.0), written.cost_per_energy_unit_limit);
+        if prices.is_some() || cost.is_some() {
+            self.terms.push(SliceTerms { slice: k, prices: prices.unwrap_or_default(), cost });
+        }
+        self.seconds.extend(written.duration_seconds.map(|seconds| (k, seconds.0)));
         self.slices.push(slice);
         Ok(())
     }
@@ -173,7 +183,7 @@ impl<'de> Visitor<'de> for WrittenBounds {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
-        let keys = BoundKeys::deserialize(MapAccessDeserializer::new(map))?;
+        let Keyed(keys) = Closed::<BoundKeys>::deserialize(MapAccessDeserializer::new(map))?;
         let (lower, upper, sign) = match ((keys.lower, keys.upper), (keys.lower_bound, keys.upper_bound)) {
             ((None, None), (None, None)) => return Ok(self),
             ((lower, upper), (None, None)) => (lower, upper, Sign::Consumption),

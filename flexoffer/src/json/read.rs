@@ -2,15 +2,15 @@
 
 use chrono::TimeDelta;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
 use super::{
     Parsed,
-    lenient::{Count, Name, Number, Text, is_empty},
-    profile::{Profile, WrittenBounds, WrittenPrices},
+    lenient::{Closed, Count, Keyed, Name, Number, Object, Place, Text},
+    profile::{Profile, WrittenBounds},
+    terms::{self, PriceSeries, WrittenDefault},
 };
 use crate::{
-    Bounds, DependencyRow, Efficiency, Energy, Notation, Offer, PriceTerm, Rejection, Slice, Time, Unit, WireSchedule,
+    Bounds, DependencyRow, Efficiency, Energy, Notation, Offer, Rejection, Slice, Time, Unit,
     error::{require, stamp},
     offer::{
         reach::Axis,
@@ -27,8 +27,10 @@ pub(super) struct WrittenOffer {
     /// Absent is not the same as null, which withdraws the offer.
     #[serde(default, deserialize_with = "present")]
     flex_offer_profile_constraints: Option<Profile>,
+    /// The profile, in the original Arrowhead market's form.
+    slices: Option<Profile>,
     #[serde(rename = "locationID")]
-    location: Option<Name>,
+    location: Option<Place>,
     num_seconds_per_interval: Option<Count<u32>>,
     creation_time: Option<Stamp>,
     start_after_time: Option<Stamp>,
@@ -42,13 +44,14 @@ pub(super) struct WrittenOffer {
     end_after_interval: Option<Count<i64>>,
     end_before_interval: Option<Count<i64>>,
     assignment_before_interval: Option<Count<i64>>,
+    #[serde(alias = "assignmentBeforeDurationSeconds")]
     assignment_before_start: Option<Count<u32>>,
     total_energy_constraint: Option<WrittenBounds>,
     sub_total_energy_constraint: Option<WrittenBounds>,
-    efficiency: Option<WrittenEfficiency>,
-    default_schedule: Option<WireSchedule>,
+    efficiency: Option<Closed<WrittenEfficiency>>,
+    default_schedule: Option<Object<WrittenDefault>>,
     #[serde(alias = "flexOfferTariffConstraint")]
-    flex_offer_price_constraints: Option<Value>,
+    flex_offer_price_constraints: Option<PriceSeries>,
     power_factor_constraint: Option<WrittenBounds>,
     #[serde(alias = "flexOfferProfileType")]
     flex_offer_profil_type: Option<String>,
@@ -61,7 +64,7 @@ fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Profile>
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with charge and discharge")]
+#[serde(deny_unknown_fields)]
 struct WrittenEfficiency {
     charge: Option<Number>,
     discharge: Option<Number>,
@@ -80,17 +83,22 @@ impl WrittenOffer {
     pub fn interpret(mut self) -> Parsed {
         let id = self.id.take().unwrap_or_default().0;
         let mut offer = Offer::new(id, Time::UNIX_EPOCH, Time::UNIX_EPOCH, Vec::new());
-        let filled = match self.flex_offer_profile_constraints.take() {
-            None => Err(Rejection(format!("{PROFILE} is missing"))),
-            Some(profile) if !profile.slices.is_empty() => self.fill(&mut offer, &profile),
-            Some(_) if offer.id.is_empty() => Err(Rejection(format!("{PROFILE} is empty, with no id to withdraw"))),
-            Some(_) => match check_name("id", &offer.id) {
+        let is_arrowhead = self.slices.is_some();
+        let filled = match (self.flex_offer_profile_constraints.take(), self.slices.take()) {
+            (None, None) => Err(Rejection(format!("{PROFILE} is missing"))),
+            (Some(_), Some(_)) => {
+                return Parsed::rejected(offer.id, Rejection(format!("give either {PROFILE} or slices")));
+            }
+            (Some(profile), _) | (_, Some(profile)) if !profile.slices.is_empty() => self.fill(&mut offer, &profile),
+            _ if offer.id.is_empty() => Err(Rejection(format!("{PROFILE} is empty, with no id to withdraw"))),
+            _ => match check_name("id", &offer.id) {
                 Ok(()) => return Parsed::Withdrawal { id: offer.id },
                 Err(problem) => Err(Rejection(problem)),
             },
         };
         match filled {
             Ok(()) => Parsed::Offer(offer),
+            Err(reason) if is_arrowhead => Parsed::rejected(offer.id, in_arrowheads_words(reason)),
             Err(reason) => Parsed::rejected(offer.id, reason),
         }
     }
@@ -104,12 +112,13 @@ impl WrittenOffer {
             last: notation.read_bounds(bounds(self.total_energy_constraint).intersection(profile.total)),
         };
         offer.notation = notation;
-        offer.location = self.location.take().unwrap_or_default().0;
+        offer.location = self.location.take().map(|place| place.0).unwrap_or_default();
         offer.interval_seconds = self.num_seconds_per_interval.map_or(offer.interval_seconds, u32::from);
         offer.slices = slices(profile, notation, totals);
+        count_intervals(offer, &profile.seconds)?;
         offer.rows =
             profile.rows.iter().map(|row| DependencyRow { limit: notation.read(row.limit.0), ..*row }).collect();
-        if let Some(WrittenEfficiency { charge, discharge }) = self.efficiency {
+        if let Some(Keyed(WrittenEfficiency { charge, discharge })) = self.efficiency {
             offer.efficiency =
                 Efficiency { charge: charge.map_or(1.0, f64::from), discharge: discharge.map_or(1.0, f64::from) };
         }
@@ -117,7 +126,9 @@ impl WrittenOffer {
         offer.validate_rows()?;
         bound_open_slices(offer)?;
         self.fill_window(offer)?;
-        self.fill_default(offer, &profile.prices)?;
+        if let Some(Keyed(default)) = self.default_schedule {
+            terms::fill(offer, default, profile, self.flex_offer_price_constraints)?;
+        }
         offer.validate_with(totals)
     }
 
@@ -179,42 +190,36 @@ impl WrittenOffer {
         let notice = self.assignment_before_start.filter(|notice| notice.0 > 0);
         let by_notice = notice.map(|notice| earliest - TimeDelta::seconds(notice.0.into()));
         let by_time = time("assignmentBefore", &self.assignment_before_time, self.assignment_before_interval)?;
-        offer.assignment_deadline = by_time.into_iter().chain(by_notice).min();
+        // Arrowhead and GOFLEX write a deadline that was never set as the start of 1970.
+        offer.assignment_deadline = by_time.filter(|&time| time != Time::UNIX_EPOCH).into_iter().chain(by_notice).min();
         (offer.earliest_start, offer.latest_start) = (earliest, latest);
         Ok(())
     }
+}
 
-    /// Price terms count only with a default schedule, and a default schedule alone constrains nothing.
-    fn fill_default(&self, offer: &mut Offer, prices: &[(usize, WrittenPrices)]) -> Result<(), Rejection> {
-        let Some(default) = self.default_schedule.as_ref().filter(|wire| !wire.schedule_slices.is_empty()) else {
-            return Ok(());
-        };
+fn in_arrowheads_words(reason: Rejection) -> Rejection {
+    let names =
+        [(PROFILE, "slices"), ("energyConstraintList", "energyConstraint"), ("scheduleSlices", "energyAmounts")];
+    Rejection(names.into_iter().fold(reason.0, |reason, (ours, theirs)| reason.replace(ours, theirs)))
+}
+
+fn count_intervals(offer: &mut Offer, lengths: &[(usize, u32)]) -> Result<(), Rejection> {
+    let interval = offer.interval_seconds;
+    for &(k, seconds) in lengths {
         require!(
-            self.flex_offer_price_constraints.as_ref().is_none_or(is_empty),
+            seconds > 0 && seconds.checked_rem(interval) == Some(0),
             Rejection,
-            "flexOfferPriceConstraints (or flexOfferTariffConstraint) is not supported; give each slice a priceConstraint"
+            "{PROFILE}[{k}].durationSeconds is {seconds}, but must be a multiple of numSecondsPerInterval, {interval}"
         );
-        for &(k, written) in prices {
-            let term = match [written.min_price, written.max_price]
-                .map(|price| Some(offer.notation.unit.read_price(price?.0)))
-            {
-                [Some(lower), Some(upper)] => PriceTerm { lower, upper },
-                [None, None] => PriceTerm::default(),
-                _ => return Err(Rejection(format!("{PROFILE}[{k}].priceConstraint needs both minPrice and maxPrice"))),
-            };
-            if term != PriceTerm::default() {
-                offer.price_terms.resize(offer.slices.len(), PriceTerm::default());
-                offer.price_terms[k] = term;
-            }
-        }
-        match offer.convert_schedule(default) {
-            Ok(schedule) => offer.default_schedule = Some(schedule),
-            Err(fault) => {
-                require!(offer.price_terms.is_empty(), Rejection, "defaultSchedule.{fault}");
-            }
-        }
-        Ok(())
+        let (given, intervals) = (offer.slices[k].intervals, seconds / interval);
+        require!(
+            given == 1 || given == intervals,
+            Rejection,
+            "{PROFILE}[{k}].durationSeconds differs from minDuration"
+        );
+        offer.slices[k].intervals = intervals;
     }
+    Ok(())
 }
 
 fn slices(profile: &Profile, notation: Notation, totals: Totals) -> Vec<Slice> {

@@ -1,6 +1,7 @@
 //! The crate as its callers use it: text in, values out.
 
 mod bids;
+mod dialects;
 mod grid;
 mod offer_files;
 mod offers;
