@@ -11,6 +11,7 @@ mod offer;
 mod offer_file;
 mod options;
 mod prices;
+mod schedule_file;
 mod sessions;
 mod table;
 mod target;
@@ -28,6 +29,7 @@ pub use offer::{Bounds, DependencyRow, Efficiency, Notation, Offer, PriceTerm, S
 pub use offer_file::{read_offers, read_offers_with, split_offers};
 pub use options::{Choice, Needs, ReadOptions};
 pub use prices::Prices;
+pub use schedule_file::{SCHEDULE_HEADER, read_schedules, write_refusal_row, write_schedule_rows};
 pub use table::{Row, Table, row_lengths, text_cell};
 pub use target::Target;
 pub use text::decode;

@@ -5,6 +5,7 @@ use std::{
     io::{BufRead, BufReader, Read},
 };
 
+use memchr::{memchr, memchr_iter};
 use rayon::prelude::*;
 use serde::{
     Deserialize, Deserializer,
@@ -13,7 +14,7 @@ use serde::{
 use serde_json::value::RawValue;
 
 use crate::{
-    Offer, Parsed, ReadError,
+    Offer, Parsed, ReadError, ReadOptions,
     json::{self, lenient::Text, syntax_error},
     sessions,
     text::{decode, without_mark},
@@ -31,46 +32,79 @@ pub fn split_offers(text: &str) -> Result<Vec<&str>, ReadError> {
         let end = documents.byte_offset();
         match document.map_err(syntax_error)? {
             Document::Offer => offers.push(text[start..end].trim_start()),
-            Document::Batch(batch) => offers.extend(batch.into_iter().map(RawValue::get)),
+            Document::Batch(batch) => offers.extend(batch),
         }
         start = end;
     }
     Ok(offers)
 }
 
-/// Reads any form of offers, in parallel and in order. A bad offer is one of the results; broken JSON is an error.
-pub fn read_offers(reader: impl Read) -> Result<Vec<Parsed>, ReadError> {
-    read_offers_with(reader, |parsed| parsed)
+/// Gives each piece of `text` the line on which it starts. The pieces are in order.
+pub(crate) fn with_lines<'a>(text: &str, pieces: Vec<&'a str>) -> Vec<(&'a str, u64)> {
+    let (mut counted, mut line) = (0, 1);
+    let locate = |piece: &'a str| {
+        let start = offset(text, piece);
+        line += memchr_iter(b'\n', &text.as_bytes()[counted..start]).count() as u64;
+        counted = start;
+        (piece, line)
+    };
+    pieces.into_iter().map(locate).collect()
 }
 
-/// As [`read_offers`], but keeps only what `convert` makes of each. Of JSON Lines, no more than a block is in memory.
-pub fn read_offers_with<T: Send>(reader: impl Read, convert: impl Fn(Parsed) -> T + Sync) -> Result<Vec<T>, ReadError> {
+fn offset(text: &str, piece: &str) -> usize {
+    piece.as_ptr().addr() - text.as_ptr().addr()
+}
+
+/// An empty file counts as JSON Lines.
+pub(crate) fn is_json(text: &str) -> bool {
+    matches!(text.trim_start().chars().next(), None | Some('{' | '['))
+}
+
+/// Reads any form of offers, in parallel and in order. A bad offer is one of the results; broken JSON is an error.
+pub fn read_offers(reader: impl Read) -> Result<Vec<Parsed>, ReadError> {
+    read_offers_with(reader, &ReadOptions::default(), |parsed, _| parsed)
+}
+
+/// As [`read_offers`], but keeps only what `convert` makes of each offer and the line on which it starts. Of JSON Lines,
+/// no more than a block is in memory.
+pub fn read_offers_with<T: Send>(
+    reader: impl Read,
+    options: &ReadOptions,
+    convert: impl Fn(Parsed, u64) -> T + Sync,
+) -> Result<Vec<T>, ReadError> {
     let (mut reader, mut block) = (BufReader::new(reader), Vec::new());
     next_block(&mut reader, &mut block)?;
-    if !std::str::from_utf8(&block).is_ok_and(|text| starts_json_lines(without_mark(text))) {
+    if !starts_json_lines(&block) {
         reader.read_to_end(&mut block).map_err(ReadError::new)?;
         let text = &*decode(&block)?;
-        return Ok(match text.trim_start().chars().next() {
-            None | Some('{' | '[') => split_offers(text)?.into_par_iter().map(Offer::parse).map(&convert).collect(),
-            Some(_) => sessions::read(text, convert)?,
-        });
+        if !is_json(text) {
+            return sessions::read(text, options.timezone, convert);
+        }
+        let offers = with_lines(text, split_offers(text)?).into_par_iter();
+        return Ok(offers.map(|(json, line)| convert(Offer::parse(json), line)).collect());
     }
     let (mut offers, mut lines_before) = (Vec::new(), 0);
     while !block.is_empty() {
-        let after = |lines: usize, error: ReadError| ReadError { line: error.line.map(|n| n + lines as u64), ..error };
-        let text = decode(&block).map_err(|error| after(lines_before, error))?;
-        let lines: Vec<_> = text.lines().collect();
-        let parsed: Vec<_> = (lines.par_iter().map(|line| without_mark(line)))
-            .map(|line| (!line.trim().is_empty()).then(|| json::parse(line).map(&convert)))
-            .collect();
-        for (index, offer) in parsed.into_iter().enumerate() {
-            offers.extend(offer.transpose().map_err(|error| after(lines_before + index, error))?);
+        let text = decode(&block).map_err(|error| below(lines_before, error))?;
+        let lines: Vec<_> = text.lines().map(without_mark).zip(lines_before + 1..).collect();
+        let parse = |&(json, line)| match json::parse(json) {
+            Ok(parsed) => Ok(convert(parsed, line)),
+            Err(error) => Err(below(line - 1, error)),
+        };
+        let parsed: Vec<_> = lines.par_iter().filter(|(json, _)| !json.trim().is_empty()).map(parse).collect();
+        for offer in parsed {
+            offers.push(offer?);
         }
-        lines_before += lines.len();
+        lines_before += lines.len() as u64;
         next_block(&mut reader, &mut block)?;
     }
     offers.shrink_to_fit();
     Ok(offers)
+}
+
+/// The error of a piece of text that has so many lines above it.
+pub(crate) fn below(lines: u64, error: ReadError) -> ReadError {
+    ReadError { line: error.line.map(|line| line + lines), ..error }
 }
 
 /// Replaces `block` by the next one, which ends with a whole line.
@@ -82,14 +116,16 @@ fn next_block(reader: &mut impl BufRead, block: &mut Vec<u8>) -> Result<(), Read
 }
 
 /// Whether there are several lines, of which the first is an offer.
-fn starts_json_lines(text: &str) -> bool {
-    text.trim().split_once('\n').is_some_and(|(first, _)| matches!(serde_json::from_str(first), Ok(Document::Offer)))
+fn starts_json_lines(block: &[u8]) -> bool {
+    let block = block.strip_prefix("\u{feff}".as_bytes()).unwrap_or(block).trim_ascii();
+    let first = memchr(b'\n', block).and_then(|end| str::from_utf8(&block[..end]).ok());
+    first.is_some_and(|first| split_offers(first).is_ok_and(|offers| offers == [first.trim()]))
 }
 
 /// A top-level JSON value.
 enum Document<'a> {
     Offer,
-    Batch(Vec<&'a RawValue>),
+    Batch(Vec<&'a str>),
 }
 
 impl<'de> Deserialize<'de> for Document<'de> {
@@ -106,7 +142,8 @@ impl<'de> Visitor<'de> for Document<'de> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Self::Batch)
+        let offers = std::iter::from_fn(|| list.next_element().transpose());
+        offers.map(|offer| offer.map(RawValue::get)).collect::<Result<_, _>>().map(Self::Batch)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
@@ -114,7 +151,9 @@ impl<'de> Visitor<'de> for Document<'de> {
         while let Some(Text(key)) = map.next_key()? {
             if key.eq_ignore_ascii_case("flexOffer") {
                 let value: &RawValue = map.next_value()?;
-                batch.get_or_insert_default().extend(serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]));
+                batch.get_or_insert_default().extend(
+                    serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]).into_iter().map(RawValue::get),
+                );
             } else {
                 map.next_value::<IgnoredAny>()?;
             }

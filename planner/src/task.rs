@@ -133,8 +133,7 @@ impl<'a> Task<'a> {
 
     /// The default schedule, if there is one and it keeps the offer.
     pub fn default_choice(&self) -> Option<Choice> {
-        let default = self.offer.default_schedule.as_ref().filter(|default| self.offer.check(default).is_ok())?;
-        Some(self.choice(default.clone()))
+        Some(self.choice(self.offer.valid_default()?.clone()))
     }
 
     pub fn choice(&self, schedule: Schedule) -> Choice {

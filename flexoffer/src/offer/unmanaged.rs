@@ -7,10 +7,12 @@ impl Offer {
     /// The schedule to run when none arrives. It is always valid: the default schedule if that keeps the offer, and
     /// otherwise the [`baseline`](Self::baseline), corrected where that would miss a later bound.
     pub fn unmanaged(&self) -> Schedule {
-        if let Some(default) = self.default_schedule.as_ref().filter(|default| self.check(default).is_ok()) {
-            return default.clone();
-        }
-        self.within_bounds(|_, eager| eager)
+        self.valid_default().cloned().unwrap_or_else(|| self.within_bounds(|_, eager| eager))
+    }
+
+    /// The default schedule, if there is one and it keeps the offer.
+    pub fn valid_default(&self) -> Option<&Schedule> {
+        self.default_schedule.as_ref().filter(|default| self.check(default).is_ok())
     }
 
     /// A valid schedule from the first start. Each slice draws what `wish` gives for its index, or as nearly as the

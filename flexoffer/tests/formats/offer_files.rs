@@ -1,4 +1,4 @@
-use flexoffer::{Bounds, Energy, Offer, Parsed, read_offers, read_offers_with, split_offers};
+use flexoffer::{Bounds, Energy, Offer, Parsed, ReadOptions, Tz, read_offers, read_offers_with, split_offers};
 use serde_json::json;
 
 use crate::{assert_says, at, written};
@@ -28,8 +28,12 @@ fn every_form_of_batch_gives_the_same_and_a_bad_offer_spoils_nothing() {
 fn order_and_line_numbers_hold_across_blocks() {
     let line = |id| format!("{}\n", written(json!({"id": id, "note": "x".repeat(5000)})));
     let text: String = (0..2000).map(line).collect();
-    let ids = read_offers_with(text.as_bytes(), |parsed| parsed.id().parse::<i32>().unwrap()).unwrap();
-    assert!(ids.into_iter().eq(0..2000));
+    let ids_and_lines = |text: &str| {
+        read_offers_with(text.as_bytes(), &ReadOptions::default(), |parsed, line| (parsed.id().parse().unwrap(), line))
+    };
+    assert!(ids_and_lines(&text).unwrap().into_iter().eq((0..2000).zip(1..)));
+    let list = format!("{{\"flexOffer\":\n[{}]}}", text.trim().replace('\n', ",\n"));
+    assert!(ids_and_lines(&list).unwrap().into_iter().eq((0..2000).zip(2..)));
     let cut_short = &text[..text.len() - 20];
     assert_says(read_offers(cut_short.as_bytes()).unwrap_err(), "line 2000: not valid JSON");
     assert_says(split_offers(cut_short).unwrap_err(), "line 2000: not valid JSON");
@@ -51,7 +55,7 @@ fn a_charging_session_keeps_its_real_ends() {
     let table = "id,arrival,departure,energy_kwh,power_kw,location\n\
         a,2027-01-05T12:10:00Z,2027-01-05T12:40:00Z,5,12,north\n\
         b,2027-01-05T12:00:00Z,2027-01-05T12:45:00Z,26,11,\n\
-        c,2027-01-05T12:00:00,2027-01-05T12:45:00Z,1,11,\n";
+        c,soon,2027-01-05T12:45:00Z,1,11,\n";
     let parsed = read_offers(table.as_bytes()).unwrap();
     let [Parsed::Offer(a), Parsed::Rejected { reason: b, .. }, Parsed::Rejected { reason: c, .. }] = &parsed[..] else {
         panic!("{parsed:?}")
@@ -59,8 +63,28 @@ fn a_charging_session_keeps_its_real_ends() {
     assert_eq!((a.earliest_start, a.latest_start, a.location.as_str()), (at("12:00"), at("12:00"), "north"));
     assert_eq!(a.slices.iter().map(|slice| slice.energy.upper.0).collect::<Vec<_>>(), [1.0, 3.0, 2.0]);
     assert_eq!(a.slices[2].total, Bounds::exactly(Energy(5.0)));
-    assert_says(b, "line 3: energy_kwh needs 26 kWh, but power_kw allows 8.25 kWh");
-    assert_says(c, "line 4: arrival: \"2027-01-05T12:00:00\" has no time zone");
+    assert_says(b, "energy_kwh needs 26 kWh, but power_kw allows 8.25 kWh");
+    assert_says(c, "arrival: \"soon\" is not a time");
     assert_says(read_offers(table.replace("location", "locationID").as_bytes()).unwrap_err(), "no column location");
     assert_says(read_offers(&b"start,price\n"[..]).unwrap_err(), "neither JSON nor charging sessions");
+}
+
+#[test]
+fn a_change_of_the_clocks_costs_one_session_but_an_open_question_the_file() {
+    let read = |rows: &str, timezone| {
+        let (table, options) =
+            (format!("arrival,departure,energy_kwh,power_kw\n{rows}"), ReadOptions { timezone, ..Default::default() });
+        read_offers_with(table.as_bytes(), &options, |parsed, _| match parsed {
+            Parsed::Offer(offer) => format!("{} slices", offer.slices.len()),
+            other => format!("{other:?}"),
+        })
+    };
+    let rows = "30/10/2027 22:00,31/10/2027 06:00,9,11\n31/10/2027 02:30,31/10/2027 06:00,9,11\n\
+        28/03/2027 02:30,28/03/2027 06:00,9,11\n03/04/2027 10:00,,9,11\n03/04/2027 23:00,04/04/2027 01:00,9,11\n";
+    let expected = ["36 slices", "comes twice", "does not exist", "departure is empty", "8 slices"];
+    let found = read(rows, Some(Tz::Europe__Berlin)).unwrap();
+    assert_eq!(found.len(), expected.len());
+    found.iter().zip(expected).for_each(|(found, part)| assert_says(found, part));
+    assert_says(read(rows, None).unwrap_err(), "--timezone");
+    assert_says(read("03/04/2027 10:00,03/04/2027 12:00,9,11\n", Some(Tz::UTC)).unwrap_err(), "line 2: arrival");
 }

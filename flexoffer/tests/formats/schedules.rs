@@ -1,4 +1,6 @@
-use flexoffer::{Answer, Energy, Offer, Schedule, State};
+use flexoffer::{
+    Answer, Energy, Offer, ReadOptions, SCHEDULE_HEADER, Schedule, State, read_schedules, write_schedule_rows,
+};
 use serde_json::json;
 
 use crate::{assert_says, at, offer, slice, slot};
@@ -104,4 +106,39 @@ fn an_answer_is_one_line_and_reads_other_spellings() {
     }});
     assert_eq!(serde_json::from_value::<Answer>(loose).unwrap(), answer);
     assert_says("done".parse::<State>().unwrap_err(), "\"done\" is none of initial");
+}
+
+#[test]
+fn a_schedule_file_may_have_any_form_and_its_faults_have_lines() {
+    let offer = offer(json!({"id": "-7"}));
+    let read = |text: &str| read_schedules(text.as_bytes(), &ReadOptions::default(), &[&offer]);
+    let schedule = Schedule { start: at("12:15"), energy: [0.5, 0.0, 2.75].map(Energy).into() };
+    let wire = offer.write_schedule(&schedule);
+    let answer =
+        json!({"ID": -7, "State": "ASSIGNED", "flexOfferSchedule": wire, "totalEnergyConstraint": {"lower": 1}});
+    let mut table = SCHEDULE_HEADER.as_bytes().to_vec();
+    write_schedule_rows(&mut table, &offer, &schedule).unwrap();
+    let table = String::from_utf8(table).unwrap();
+    for text in [
+        format!("\u{feff}{}\r\n\r\n{answer}\r\n", json!({"id": "8", "state": "rejected"})),
+        format!("{:#}", json!({"flexOffer": [answer]})),
+        table.clone(),
+        "Start;ID;Energy kWh\n2027-01-05 12:45Z;-7;2,75\n2027-01-05 12:15Z;-7;0,5\n2027-01-05 12:30Z;-7;0\n".to_owned(),
+    ] {
+        assert_eq!(read(&text).unwrap(), std::slice::from_ref(&schedule), "{text}");
+    }
+    for (text, part) in [
+        (
+            format!("\n\n{answer}").replace("0.5", "\"half\""),
+            "line 3: flexOfferSchedule.scheduleSlices[0].energyAmount",
+        ),
+        (format!("\n{answer}").replace("0.5", "5"), "line 2: offer -7: scheduleSlices[0]: energyAmount is 5 kWh"),
+        (table.replace(",0.5,", ",half,"), "line 2: energy_kwh"),
+        (table.replace(",0.5,", ",5,"), "beyond the bound"),
+        (table.replace("T13:00", "T13:15"), "needs a row with start 2027-01-05T12:45:00Z and end 2027-01-05T13:00:00Z"),
+        (table.rsplit_once("'-7").unwrap().0.to_owned(), "it has 2 rows, but 3 slices"),
+        (format!("{SCHEDULE_HEADER}-7,rejected,,,,,too late\n"), "line 2: offer -7: it has no schedule: too late"),
+    ] {
+        assert_says(read(&text).unwrap_err(), part);
+    }
 }

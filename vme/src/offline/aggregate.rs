@@ -1,14 +1,14 @@
 //! `vme aggregate` and `vme disaggregate`
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use flexoffer::{Answer, Offer, Schedule};
-use vme_planner::{Aggregation, Split};
+use flexoffer::{ReadOptions, Tz};
+use vme_planner::Aggregation;
 
 use super::{
     input::{self, Files},
     output::{self, Output},
+    prices::parse_zone,
     split_file::{self, SplitFile},
     summary::{self, Spinner},
 };
@@ -37,17 +37,18 @@ pub struct Disaggregate {
     /// A schedule for each macro offer, as `plan` writes them
     #[arg(long, value_name = "FILE")]
     schedules: PathBuf,
-    /// Where to write the schedules: a line of JSON for each original offer, in their order
+    /// Where to write the schedules: a line of JSON for each original offer, or a table if it ends in .csv
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// The zone of times that name none, in a table of schedules
+    #[arg(long, value_name = "ZONE", value_parser = parse_zone)]
+    timezone: Option<Tz>,
 }
 
 impl Aggregate {
     pub fn run(self) -> Result<Outcome, Failure> {
         let mut taken = self.files.paths();
-        let out = Output::new(&self.out, &taken)?;
-        taken.push(&self.out);
-        let split_out = Output::new(&self.split, &taken)?;
+        let (out, split_out) = (Output::new(&self.out, &mut taken)?, Output::new(&self.split, &mut taken)?);
 
         let spinner = Spinner::start("reading");
         let problem = self.files.read()?;
@@ -76,7 +77,7 @@ impl Aggregate {
             kept.at_nearby_prices * 100.0,
             kept.on_other_days * 100.0
         );
-        let outcome = summary::print(&report, &problem);
+        let outcome = summary::print(&report, &problem, &self.files.offers);
         output::leave_to_the_system((problem, split));
         Ok(outcome)
     }
@@ -84,31 +85,16 @@ impl Aggregate {
 
 impl Disaggregate {
     pub fn run(self) -> Result<Outcome, Failure> {
-        let out = Output::new(&self.out, &[&self.split, &self.schedules])?;
+        let out = Output::new(&self.out, &mut vec![&self.split, &self.schedules])?;
         let SplitFile { split, forms, left_out } = input::read(&self.split, split_file::read)?;
-        let macro_schedules = input::read(&self.schedules, |bytes| read_schedules(bytes, &split))?;
+        let macro_offers: Vec<_> = split.recipes.iter().map(|recipe| &recipe.offer).collect();
+        let options = ReadOptions { timezone: self.timezone, ..ReadOptions::default() };
+        let macro_schedules =
+            input::read(&self.schedules, |file| flexoffer::read_schedules(file, &options, &macro_offers))?;
         let schedules = split.disaggregate(&macro_schedules).map_err(|error| input::unusable(&self.split, error))?;
-        let answer = |index: usize| forms[index].assigned(&schedules[index]);
-        output::publish([out.answers(schedules.len(), answer, &left_out)?])?;
+        let offer = |index: usize| forms[index].outline(&schedules[index]);
+        output::publish([out.schedules(offer, &schedules, &left_out)?])?;
         eprintln!("Split {} macro schedules into {} schedules.", macro_schedules.len(), schedules.len());
-        Ok(summary::print_rejections(&left_out))
+        Ok(summary::print_rejections(&left_out, "the original file"))
     }
-}
-
-/// A schedule for each macro offer, in their order. The file may have any order, and other offers too.
-fn read_schedules(file: &[u8], split: &Split) -> anyhow::Result<Vec<Schedule>> {
-    let mut answers = HashMap::new();
-    for answer in serde_json::Deserializer::from_slice(file).into_iter::<Answer>() {
-        let answer = answer?;
-        let id = answer.id.clone();
-        ensure!(answers.insert(id.clone(), answer).is_none(), "offer {id:?} has two lines");
-    }
-    let schedule = |offer: &Offer| match answers.get(&offer.id) {
-        Some(Answer { flex_offer_schedule: Some(wire), .. }) => {
-            offer.read_schedule(wire).with_context(|| format!("macro offer {}", offer.id))
-        }
-        Some(Answer { state_reason: Some(reason), .. }) => bail!("macro offer {} has no schedule: {reason}", offer.id),
-        _ => bail!("macro offer {} has no schedule", offer.id),
-    };
-    split.recipes.iter().map(|recipe| schedule(&recipe.offer)).collect()
 }

@@ -17,7 +17,7 @@ use crate::exit::Failure;
 pub struct Files {
     /// FlexOffer JSON (one offer, a list or JSON Lines), or a table of charging sessions
     #[arg(long, value_name = "FILE")]
-    offers: PathBuf,
+    pub offers: PathBuf,
     /// Prices per MWh, in any form that `vme prices` reads
     #[arg(long, value_name = "FILE")]
     prices: PathBuf,
@@ -31,7 +31,7 @@ pub struct Files {
     #[arg(long, value_name = "FILE", required_if_eq("objective", "target"))]
     target: Option<PathBuf>,
     #[command(flatten)]
-    flags: ReadFlags,
+    pub flags: ReadFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -57,6 +57,8 @@ pub struct Problem {
 pub struct LeftOut {
     /// How many of the planned offers come before it.
     pub after: usize,
+    /// Where it starts in the offer file.
+    pub line: u64,
     pub answer: Answer,
 }
 
@@ -73,7 +75,7 @@ impl Files {
         let (prices, options) = (self.flags.read_prices(&self.prices)?, self.flags.options());
         let read_offers = || {
             let file = File::open(&self.offers).map_err(|error| unusable(&self.offers, error))?;
-            flexoffer::read_offers_with(file, |parsed| require_price(parsed, &prices))
+            flexoffer::read_offers_with(file, &options, |parsed, line| (require_price(parsed, &prices), line))
                 .map_err(|error| unusable(&self.offers, error))
         };
         let read_grid = || self.grid.as_deref().map(|path| read(path, |file| Grid::read_with(file, &options)));
@@ -118,6 +120,10 @@ pub fn period(slots: &Range<Slot>) -> String {
     format!("{} to {}", slots.start, slots.end)
 }
 
+pub fn hull(a: Range<Slot>, b: Range<Slot>) -> Range<Slot> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
 /// A plan on estimates alone most likely means the wrong price file.
 fn require_price(parsed: Parsed, prices: &Prices) -> Parsed {
     match parsed {
@@ -135,9 +141,8 @@ fn require_price(parsed: Parsed, prices: &Prices) -> Parsed {
 
 /// A target that no offer can do anything about is most likely for another day.
 fn require_target(target: &Target, offers: &[Offer]) -> anyhow::Result<()> {
-    let span = |a: Range<Slot>, b: Range<Slot>| a.start.min(b.start)..a.end.max(b.end);
-    let covered = target.iter().map(|(slot, _)| slot..slot + 1).reduce(span);
-    if let Some((covered, planned)) = covered.zip(offers.iter().map(Offer::slots).reduce(span)) {
+    let covered = target.iter().map(|(slot, _)| slot..slot + 1).reduce(hull);
+    if let Some((covered, planned)) = covered.zip(offers.iter().map(Offer::slots).reduce(hull)) {
         let meets = target.iter().any(|(slot, _)| planned.contains(&slot));
         ensure!(meets, "it has no target in the offers' time, {}; it covers {}", period(&planned), period(&covered));
     }
@@ -145,9 +150,9 @@ fn require_target(target: &Target, offers: &[Offer]) -> anyhow::Result<()> {
 }
 
 /// An entry with no id gets its position in the file, counted from 1.
-fn sort_out(entries: Vec<Parsed>) -> (Vec<Offer>, Vec<LeftOut>) {
+fn sort_out(entries: Vec<(Parsed, u64)>) -> (Vec<Offer>, Vec<LeftOut>) {
     let mut left_out = Vec::new();
-    let offers = entries.into_iter().enumerate().filter_map(|(position, entry)| {
+    let offers = entries.into_iter().enumerate().filter_map(|(position, (entry, line))| {
         let named = |id: String| if id.is_empty() { (position + 1).to_string() } else { id };
         let (id, state, reason) = match entry {
             Parsed::Offer(offer) => return Some(Offer { id: named(offer.id), ..offer }),
@@ -155,12 +160,12 @@ fn sort_out(entries: Vec<Parsed>) -> (Vec<Offer>, Vec<LeftOut>) {
             Parsed::Withdrawal { id } => (id, State::Canceled, "an empty profile withdraws the offer".to_owned()),
         };
         let answer = Answer { id: named(id), state, state_reason: Some(reason), flex_offer_schedule: None };
-        left_out.push(LeftOut { after: position - left_out.len(), answer });
+        left_out.push(LeftOut { after: position - left_out.len(), line, answer });
         None
     });
     (offers.collect(), left_out)
 }
 
-pub fn rejections(left_out: &[LeftOut]) -> impl Iterator<Item = &Answer> {
-    left_out.iter().map(|entry| &entry.answer).filter(|answer| answer.state == State::Rejected)
+pub fn rejections(left_out: &[LeftOut]) -> impl Iterator<Item = &LeftOut> {
+    left_out.iter().filter(|entry| entry.answer.state == State::Rejected)
 }

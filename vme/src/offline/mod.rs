@@ -4,6 +4,7 @@ mod aggregate;
 pub mod input;
 mod output;
 mod plan;
+mod plot;
 pub mod prices;
 mod split_file;
 mod summary;

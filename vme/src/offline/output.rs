@@ -1,14 +1,16 @@
 //! Writes files whole or not at all, and never over an input.
 
 use std::{
+    borrow::Borrow,
     fs::{self, File},
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, anyhow};
-use flexoffer::{Answer, Offer, Schedule, State};
+use flexoffer::{Answer, Offer, SCHEDULE_HEADER, Schedule, State, write_refusal_row, write_schedule_rows};
 use rayon::prelude::*;
+use same_file::is_same_file;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
@@ -24,6 +26,8 @@ pub struct Output {
     path: PathBuf,
     /// A pipe or a terminal cannot be replaced, only written to.
     is_stream: bool,
+    /// Whether schedules go there as CSV.
+    is_table: bool,
 }
 
 /// A finished file that is not yet in its place.
@@ -31,48 +35,67 @@ pub struct Output {
 pub struct Written(Option<(NamedTempFile, PathBuf)>);
 
 impl Output {
-    /// Fails before any work is done if the path cannot be written, or is one of `others`.
-    pub fn new(path: &Path, others: &[&Path]) -> Result<Self, Failure> {
-        let kind = fs::metadata(path).map(|found| found.file_type());
-        if kind.as_ref().is_ok_and(|kind| kind.is_dir()) {
+    /// Fails before any work is done if the path cannot be written, or leads to one of the files that are `taken`.
+    /// Otherwise it joins them.
+    pub fn new<'a>(path: &'a Path, taken: &mut Vec<&'a Path>) -> Result<Self, Failure> {
+        let (kind, is_table) = (fs::metadata(path).map(|found| found.file_type()), has_extension(path, "csv"));
+        if kind.as_ref().is_ok_and(|kind| kind.is_dir()) || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(unusable(path, anyhow!("this is a folder, not a file")));
         }
         if kind.is_ok_and(|kind| !kind.is_file()) {
-            return Ok(Self { path: path.to_owned(), is_stream: true });
+            return Ok(Self { path: path.to_owned(), is_stream: true, is_table });
         }
         let resolved = resolve(path).map_err(|error| unusable(path, error))?;
-        if others.iter().any(|other| resolve(other).is_ok_and(|other| other == resolved)) {
-            return Err(unusable(path, anyhow!("this output is also an input or another output; choose another path")));
+        // Opening a named pipe to compare it would wait for its writer.
+        let is_linked = |other: &Path| other.is_file() && is_same_file(other, path).unwrap_or(false);
+        if let Some(other) =
+            taken.iter().find(|other| resolve(other).is_ok_and(|at| at == resolved) || is_linked(other))
+        {
+            let problem =
+                anyhow!("this output is also an input or another output, {}; choose another path", other.display());
+            return Err(unusable(path, problem));
         }
         tempfile::tempfile_in(folder(&resolved)).map_err(|error| unusable(path, error))?;
-        Ok(Self { path: resolved, is_stream: false })
+        taken.push(path);
+        Ok(Self { path: resolved, is_stream: false, is_table })
+    }
+
+    pub fn buffered(&self, fill: impl FnOnce(&mut BufWriter<&mut File>) -> io::Result<()>) -> anyhow::Result<Written> {
+        self.write(|file| {
+            let mut file = BufWriter::with_capacity(1 << 16, file);
+            fill(&mut file)?;
+            file.flush()
+        })
     }
 
     pub fn json(&self, value: &impl Serialize) -> anyhow::Result<Written> {
-        self.write(|file| {
-            let mut file = BufWriter::with_capacity(1 << 16, file);
-            write_line(&mut file, value)?;
-            file.flush()
-        })
+        self.buffered(|file| write_line(file, value))
     }
 
     pub fn json_lines<T: Serialize>(&self, count: usize, line: impl Fn(usize) -> T + Sync) -> anyhow::Result<Written> {
         self.lines(count, |index, text| write_line(text, &line(index)))
     }
 
-    /// A line for each entry of the offer file, in its order. `answer` gives those of the `count` planned offers.
-    pub fn answers(
+    /// Answers each entry of the offer file, in its order. `offer` gives the offer of each of the schedules.
+    pub fn schedules<O: Borrow<Offer>>(
         &self,
-        count: usize,
-        answer: impl Fn(usize) -> Answer + Sync,
+        offer: impl Fn(usize) -> O + Sync,
+        schedules: &[Schedule],
         left_out: &[LeftOut],
     ) -> anyhow::Result<Written> {
-        self.lines(count + 1, |index, text| {
+        self.lines(schedules.len() + 1, |index, text| {
+            if self.is_table && index == 0 {
+                text.extend(SCHEDULE_HEADER.as_bytes());
+            }
             let from = &left_out[left_out.partition_point(|entry| entry.after < index)..];
-            from.iter()
-                .take_while(|entry| entry.after == index)
-                .try_for_each(|entry| write_line(text, &entry.answer))?;
-            if index < count { write_line(text, &answer(index)) } else { Ok(()) }
+            for LeftOut { answer, .. } in from.iter().take_while(|entry| entry.after == index) {
+                if self.is_table { write_refusal_row(text, answer) } else { write_line(text, answer) }?;
+            }
+            match schedules.get(index) {
+                Some(schedule) if self.is_table => write_schedule_rows(text, offer(index).borrow(), schedule),
+                Some(schedule) => write_line(text, &assigned(offer(index).borrow(), schedule)),
+                None => Ok(()),
+            }
         })
     }
 
@@ -132,7 +155,11 @@ pub fn leave_to_the_system<T>(memory: T) {
     std::mem::forget(memory);
 }
 
-pub fn assigned(offer: &Offer, schedule: &Schedule) -> Answer {
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+fn assigned(offer: &Offer, schedule: &Schedule) -> Answer {
     let flex_offer_schedule = Some(offer.write_schedule(schedule));
     Answer { id: offer.id.clone(), state: State::Assigned, state_reason: None, flex_offer_schedule }
 }
@@ -144,7 +171,11 @@ fn write_line(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 
 /// The path without links, whether or not the file exists yet.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
-    path.canonicalize().or_else(|missing| Ok(folder(path).canonicalize()?.join(path.file_name().ok_or(missing)?)))
+    match (path.canonicalize(), path.read_link()) {
+        (Err(error), Ok(target)) if error.kind() == io::ErrorKind::NotFound => resolve(&folder(path).join(target)),
+        (Err(error), Err(_)) => Ok(folder(path).canonicalize()?.join(path.file_name().ok_or(error)?)),
+        (found, _) => found,
+    }
 }
 
 fn folder(path: &Path) -> &Path {

@@ -31,7 +31,7 @@ impl ReadFlags {
     }
 }
 
-fn parse_zone(name: &str) -> Result<Tz, &'static str> {
+pub fn parse_zone(name: &str) -> Result<Tz, &'static str> {
     name.parse().map_err(|_| "it is not a name from the time zone database, such as Europe/Berlin or UTC")
 }
 

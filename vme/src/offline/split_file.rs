@@ -1,14 +1,14 @@
 //! The file that passes from `aggregate` to `disaggregate`: JSON Lines, with a heading and a line per macro offer.
 
 use anyhow::{Context, ensure};
-use flexoffer::{Answer, Bounds, Notation, Offer, Schedule, Sign, Slice, Unit};
+use flexoffer::{Bounds, Notation, Offer, Schedule, Sign, Slice, Unit};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use vme_planner::{Recipe, Split};
 
 use super::{
     input::{LeftOut, Problem},
-    output::{self, Output, Written},
+    output::{Output, Written},
 };
 
 pub struct SplitFile {
@@ -45,7 +45,8 @@ pub fn write(out: &Output, split: &Split, problem: &Problem) -> anyhow::Result<W
 
 pub fn read(file: &[u8]) -> anyhow::Result<SplitFile> {
     const FOREIGN: &str = "this is not a split file as `vme aggregate` wrote it";
-    let lines: Vec<_> = str::from_utf8(file).context(FOREIGN)?.lines().collect();
+    let text = flexoffer::decode(file).context(FOREIGN)?;
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     let lines: Vec<_> = lines.into_par_iter().map(serde_json::from_str::<Line<Recipe, Vec<LeftOut>>>).collect();
     let (mut heading, mut split, mut forms) = (None, Split::default(), Vec::new());
     for line in lines {
@@ -102,14 +103,14 @@ impl AnswerForm {
         Self { id: offer.id.clone(), sign, unit, interval_seconds: offer.interval_seconds, intervals }
     }
 
-    pub fn assigned(&self, schedule: &Schedule) -> Answer {
+    /// An offer that has only what its answer depends on.
+    pub fn outline(&self, schedule: &Schedule) -> Offer {
         let slice = |k| Slice { intervals: self.intervals.get(k).copied().unwrap_or(1), ..Slice::new(Bounds::FREE) };
         let slices = (0..schedule.energy.len()).map(slice).collect();
-        let outline = Offer {
+        Offer {
             interval_seconds: self.interval_seconds,
             notation: Notation { sign: self.sign, unit: self.unit },
             ..Offer::new(self.id.clone(), schedule.start, schedule.start, slices)
-        };
-        output::assigned(&outline, schedule)
+        }
     }
 }

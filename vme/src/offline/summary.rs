@@ -1,6 +1,6 @@
 //! What a run tells its user on standard error.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use indicatif::{ProgressBar, ProgressFinish};
 use vme_planner::{Objective, Progress, Report};
@@ -40,7 +40,7 @@ pub fn count_left_out(report: &mut Report, left_out: &[LeftOut]) {
     report.rejected = rejections(left_out).count();
 }
 
-pub fn print(report: &Report, problem: &Problem) -> Outcome {
+pub fn print(report: &Report, problem: &Problem, offer_file: &Path) -> Outcome {
     let money = |amount: f64| format!("{amount:.2} {}", problem.prices.currency().unwrap_or("")).trim_end().to_owned();
     let (cost, unmanaged) = (report.cost, report.unmanaged_cost);
     eprintln!("Cost:   {}, against {} unmanaged", money(cost), money(unmanaged));
@@ -73,16 +73,17 @@ pub fn print(report: &Report, problem: &Problem) -> Outcome {
         format!("{place} at {}: {:.3} kWh", overload.start, overload.kwh.0)
     });
     list(&format!("Limits are passed by {total:.3} kWh, the least overload that was found:"), overloads);
-    let outcome = print_rejections(&problem.left_out);
+    let outcome = print_rejections(&problem.left_out, &offer_file.display().to_string());
     if report.overloads.is_empty() { outcome } else { Outcome::Flawed }
 }
 
-pub fn print_rejections(left_out: &[LeftOut]) -> Outcome {
+pub fn print_rejections(left_out: &[LeftOut], offer_file: &str) -> Outcome {
     let rejected: Vec<_> = rejections(left_out).collect();
-    let lines = rejected.iter().map(|answer| {
-        format!("offer {}: {}", answer.id.escape_debug(), answer.state_reason.as_deref().unwrap_or_default())
+    let lines = rejected.iter().map(|LeftOut { line, answer, .. }| {
+        let (id, reason) = (answer.id.escape_debug(), answer.state_reason.as_deref().unwrap_or_default());
+        format!("line {line}: offer {id}: {reason}")
     });
-    list("These offers are rejected:", lines);
+    list(&format!("These offers of {offer_file} are rejected:"), lines);
     if rejected.is_empty() { Outcome::Done } else { Outcome::Flawed }
 }
 

@@ -1,5 +1,7 @@
 //! The file commands, through the built program.
 
+mod files;
+
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
