@@ -16,8 +16,7 @@ const PARTING: [f64; 2] = [872.0, 920.0];
 const HEADER: f64 = 104.0;
 const ABOVE_CHART: f64 = 44.0;
 const BELOW_CHART: f64 = 44.0;
-/// About the width of a letter of the legend.
-const LETTER: f64 = 7.2;
+const LEGEND_ENTRY: f64 = 128.0;
 /// A limit beyond so many times all else would flatten the curves, so it is left off the scale.
 const FAR: f64 = 3.0;
 
@@ -94,7 +93,7 @@ impl Page<'_> {
                     if series.is_filled() { format!("M{x} {}h22v10h-22z", y - 5.0) } else { format!("M{x} {y}h22") };
                 writeln!(to, r#"<path d="{sample}" {}/>"#, series.paint())?;
                 text(to, "legend", [x + 28.0, y + 4.5], "start", series.name)?;
-                x += (52.0 + LETTER * series.name.len() as f64).round();
+                x += LEGEND_ENTRY;
                 named.push(series.name);
             }
         }
@@ -112,9 +111,9 @@ impl Series {
     }
 
     fn paint(&self) -> String {
-        let colour = self.colour;
+        let (colour, width) = (self.colour, if self.steps.len() > 300 { 1.2 } else { 1.7 });
         match self.mark {
-            Mark::Line => format!(r#"fill="none" stroke="{colour}" stroke-width="1.7" stroke-linejoin="round""#),
+            Mark::Line => format!(r#"fill="none" stroke="{colour}" stroke-width="{width}" stroke-linejoin="round""#),
             Mark::Dashed | Mark::Limit => {
                 format!(r#"fill="none" stroke="{colour}" stroke-width="1.4" stroke-dasharray="6 4""#)
             }
