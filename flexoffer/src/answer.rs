@@ -19,7 +19,7 @@ pub struct Answer {
     pub state: State,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_reason: Option<String>,
-    #[serde(default, alias = "schedule", skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flex_offer_schedule: Option<WireSchedule>,
 }
 
@@ -166,7 +166,7 @@ impl FromStr for State {
     type Err = ReadError;
 
     fn from_str(text: &str) -> Result<Self, ReadError> {
-        Self::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text)).ok_or_else(|| {
+        Self::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
             let states = Self::ALL.map(Self::as_str).join(", ");
             ReadError::new(format!("the state {} is none of {states}", crate::text::quoted(text)))
         })

@@ -2,11 +2,17 @@
 
 use std::{collections::HashMap, io::Write, ops::Range};
 
+use serde::Deserialize;
+
 use crate::{
-    Answer, Energy, Offer, ReadError, ReadOptions, Schedule, State, Time,
+    Answer, Energy, Offer, ReadError, ReadOptions, Schedule, State, Time, WireSchedule,
     error::{require, stamp},
-    json::{lenient::Open, read_naming_field},
-    offer_file::{below, is_json, split_offers, with_lines},
+    json::{
+        Position,
+        lenient::{Name, Open},
+        read_naming_field,
+    },
+    offer_file::{is_json, locate_offers},
     table::{Row, Table, text_cell},
     text::{decode, quoted},
 };
@@ -64,18 +70,28 @@ fn for_each<'a, T: 'a>(
     offers.iter().map(schedule).collect()
 }
 
-fn read_answers(text: &str) -> Result<HashMap<String, (Answer, u64)>, ReadError> {
+/// What counts of an [`Answer`].
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WrittenAnswer {
+    id: Name,
+    state_reason: Option<String>,
+    #[serde(alias = "schedule")]
+    flex_offer_schedule: Option<WireSchedule>,
+}
+
+fn read_answers(text: &str) -> Result<HashMap<String, (WrittenAnswer, u64)>, ReadError> {
     let mut answers = HashMap::new();
-    for (json, line) in with_lines(text, split_offers(text)?) {
-        let answer = read_naming_field::<Open<Answer>>(json).map_err(|error| below(line - 1, error))?.0;
-        if let Some((Answer { id, .. }, first)) = answers.insert(answer.id.clone(), (answer, line)) {
-            return Err(ReadError::at(line, format!("offer {} has two lines; the other is {first}", quoted(&id))));
+    for (json, origin @ Position { line, .. }) in locate_offers(text, Position::START)? {
+        let answer = read_naming_field::<Open<WrittenAnswer>>(json).map_err(|error| origin.shift(error))?.0;
+        if let Some((WrittenAnswer { id, .. }, first)) = answers.insert(answer.id.0.clone(), (answer, line)) {
+            return Err(ReadError::at(line, format!("offer {} has two lines; the other is {first}", quoted(&id.0))));
         }
     }
     Ok(answers)
 }
 
-fn from_answer(offer: &Offer, answer: &Answer) -> Result<Schedule, String> {
+fn from_answer(offer: &Offer, answer: &WrittenAnswer) -> Result<Schedule, String> {
     let wire = answer.flex_offer_schedule.as_ref().ok_or_else(|| no_schedule(answer.state_reason.as_deref()))?;
     offer.read_schedule(wire).map_err(|fault| fault.0)
 }

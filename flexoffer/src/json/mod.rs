@@ -6,6 +6,7 @@ mod read;
 mod terms;
 mod write;
 
+use memchr::{memchr_iter, memrchr};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, IgnoredAny},
@@ -48,12 +49,13 @@ impl Parsed {
 impl Offer {
     /// Reads and validates one JSON object.
     pub fn parse(json: &str) -> Parsed {
-        parse(json).unwrap_or_else(|error| Parsed::rejected(String::new(), Rejection(error.to_string())))
+        parse(json, Position::START)
+            .unwrap_or_else(|error| Parsed::rejected(String::new(), Rejection(error.to_string())))
     }
 }
 
 /// Fails only if the text is not JSON at all.
-pub(crate) fn parse(json: &str) -> Result<Parsed, ReadError> {
+pub(crate) fn parse(json: &str, origin: Position) -> Result<Parsed, ReadError> {
     #[derive(Deserialize)]
     struct Id {
         id: Name,
@@ -64,7 +66,7 @@ pub(crate) fn parse(json: &str) -> Result<Parsed, ReadError> {
         Err(error) => error,
     };
     // Keeping track of the field costs time, so only a bad offer pays for it, by being read again.
-    serde_json::from_str::<IgnoredAny>(json).map_err(syntax_error)?;
+    serde_json::from_str::<IgnoredAny>(json).map_err(|error| origin.syntax_error(error))?;
     let reason = read_naming_field::<Object<WrittenOffer>>(json).map_or_else(|error| error.message, |_| cause(&error));
     let id = serde_json::from_str::<Open<Id>>(json).map(|found| found.0.id.0).unwrap_or_default();
     Ok(Parsed::rejected(id, Rejection(reason)))
@@ -81,13 +83,41 @@ pub(crate) fn read_naming_field<'a, T: Deserialize<'a>>(json: &'a str) -> Result
             if path.is_empty() { cause } else { format!("{}: {cause}", shortened(path)) },
         )
     })?;
-    deserializer.end().map_err(syntax_error)?;
+    deserializer.end().map_err(|error| Position::START.syntax_error(error))?;
     Ok(value)
 }
 
-pub(crate) fn syntax_error(error: serde_json::Error) -> ReadError {
-    let kind = if error.is_data() { "not offers" } else { "not valid JSON" };
-    ReadError::at(error.line() as u64, format!("{kind} at column {}: {}", error.column(), cause(&error)))
+/// Where a piece of JSON starts in its file.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    pub line: u64,
+    /// The bytes before it on its line.
+    pub column: i64,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 0 };
+
+    pub fn after(self, passed: &[u8]) -> Self {
+        match memrchr(b'\n', passed) {
+            None => Self { column: self.column + passed.len() as i64, ..self },
+            Some(last) => {
+                let lines = memchr_iter(b'\n', &passed[..=last]).count() as u64;
+                Self { line: self.line + lines, column: (passed.len() - last - 1) as i64 }
+            }
+        }
+    }
+
+    /// Turns the line of an error in the piece into that of the file.
+    pub fn shift(self, error: ReadError) -> ReadError {
+        ReadError { line: error.line.map(|line| line + self.line - 1), ..error }
+    }
+
+    pub fn syntax_error(self, error: serde_json::Error) -> ReadError {
+        let kind = if error.is_data() { "not offers" } else { "not valid JSON" };
+        let column = error.column() as i64 + if error.line() == 1 { self.column } else { 0 };
+        self.shift(ReadError::at(error.line() as u64, format!("{kind} at column {column}: {}", cause(&error))))
+    }
 }
 
 /// The error's message without its position.

@@ -1,4 +1,5 @@
 use flexoffer::{Bounds, Energy, Offer, Parsed, ReadOptions, Tz, read_offers, read_offers_with, split_offers};
+use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use serde_json::json;
 
 use crate::{assert_says, at, written};
@@ -13,6 +14,7 @@ fn every_form_of_batch_gives_the_same_and_a_bad_offer_spoils_nothing() {
         format!("{a}\n{b}\n{c}"),
         format!("\u{feff}\r\n{a}\r\n \r\n{b}\r\n{c}\r\n\r\n"),
         format!("{a:#}\n{b:#}{c:#}"),
+        format!("{a}\n{}\n", json!({"Flex_Offer": [b, c]})),
         format!("{}\n", json!(offers)),
         format!("\u{feff}{:#}", json!({"sender": "x", "flexOffer": offers})),
         format!("{}\n{}", json!({"flexOffer": [a, b]}), json!({"flexOffer": c})),
@@ -87,4 +89,33 @@ fn a_change_of_the_clocks_costs_one_session_but_an_open_question_the_file() {
     found.iter().zip(expected).for_each(|(found, part)| assert_says(found, part));
     assert_says(read(rows, None).unwrap_err(), "--timezone");
     assert_says(read("03/04/2027 10:00,03/04/2027 12:00,9,11\n", Some(Tz::UTC)).unwrap_err(), "line 2: arrival");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    /// Cutting a file into blocks must change nothing, not even the place of an error.
+    #[test]
+    fn a_file_reads_as_its_whole_text_does(
+        form in 0..4_usize,
+        note in r#"[{}\[\]",\\é ]{0,70}"#,
+        damage in proptest::option::of((any::<Index>(), r#"[{}\[\]",\\\n1]?"#)),
+    ) {
+        let [a, b, c] = [1, 2, 3].map(|id| written(json!({"id": id, "note": note, "unit": (id == 2).then_some(5)})));
+        let forms = [
+            json!([a, b, c]).to_string(),
+            format!("{:#}", json!({"a": note, "flexOffer": [a, b, c], "z": [a]})),
+            format!("{a:#}\n{:#}{c:#}", json!({"flexOffer": [b, c]})),
+            format!("{}\n{}", json!({"flexOffer": [a, b]}), json!([c, a])),
+        ];
+        let mut letters: Vec<_> = forms[form].chars().map(String::from).collect();
+        if let Some((at, letter)) = damage {
+            *at.get_mut(&mut letters[1..]) = letter;
+        }
+        let text = letters.concat();
+        let whole = split_offers(&text).map(|offers| offers.into_iter().map(Offer::parse).collect::<Vec<_>>());
+        prop_assert_eq!(read_offers(text.as_bytes()), whole, "{}", text);
+    }
 }

@@ -41,6 +41,10 @@ pub fn count_left_out(report: &mut Report, left_out: &[LeftOut]) {
 }
 
 pub fn print(report: &Report, problem: &Problem, offer_file: &Path) -> Outcome {
+    if report.offers == 0 {
+        eprintln!("{} holds no offers.", offer_file.display());
+        return Outcome::Done;
+    }
     let money = |amount: f64| format!("{amount:.2} {}", problem.prices.currency().unwrap_or("")).trim_end().to_owned();
     let (cost, unmanaged) = (report.cost, report.unmanaged_cost);
     eprintln!("Cost:   {}, against {} unmanaged", money(cost), money(unmanaged));

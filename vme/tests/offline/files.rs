@@ -87,7 +87,7 @@ fn the_plot_shows_the_load_against_the_limit() {
 #[test]
 fn a_long_plan_is_drawn_by_the_day_and_an_empty_one_says_so() {
     let folder = Folder::with(&[], 11.0);
-    folder.run(&format!("{PLAN} --plot plan.svg")).expect(0, &[]);
+    folder.run(&format!("{PLAN} --plot plan.svg")).expect(0, &["offers.jsonl holds no offers"]);
     assert!(folder.read("plan.svg").contains("No offer was planned"));
 
     let month = |month| format!("{month},2027-{month:02}-01T18:00Z,2027-{month:02}-02T06:00Z,20,11\n");
