@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure `vme plan`, `aggregate`, `disaggregate` and the server on synthetic fleets, and print Markdown tables.
 
-Start it with bench/run. Times are of the whole process, reading and writing included. Every plan is
+Start it with bench/run. Times are of the whole process, reading and writing included. Plans are
 judged by check_plan.py, and the exit status is 1 if one has a fault or an overload.
 """
 
@@ -21,10 +21,11 @@ from typing import Any
 from check_plan import check
 from fleet import SLOTS, bump, write_fleet, write_prices
 from server import through_server
+from sessions import write_year
 
 DAY = date(2027, 1, 5)
 FEEDER_SIZE = 200
-PARTS = ["quality", "highs", "growth", "aggregation", "server"]
+PARTS = ["quality", "highs", "growth", "year", "aggregation", "server"]
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,20 @@ class Benchmark:
             # A child's peak includes this script's own memory, which hides that of a small fleet.
             memory = f"{usage.mebibytes:.0f} MiB" if offers >= 100_000 else ""
             row(describe(offers, FEEDER_SIZE), f"{usage.seconds:.2f} s", ratio, memory, missed)
+
+    def year(self, most: int) -> None:
+        """Only the plan for 100,000 within limits is judged. The other figures are the reports' own."""
+        heading("A year of charging sessions", "Sessions", "Grid file", "Time", "Memory", "Missed saving")
+        for count in [count for count in (100_000, 1_000_000) if count <= most]:
+            folder, is_judged = self.work / f"year-{count}", count == 100_000
+            write_year(folder, count, self.seed, as_offers=is_judged)
+            files = {"offers": folder / "sessions.csv", "prices": folder / "prices.csv"}
+            files |= {"out": folder / "schedules.jsonl", "report": folder / "report.json"}
+            for grid in [{}, {"grid": folder / "grid.csv"}]:
+                usage = self.run("plan", 1, **files, **grid)
+                verdict = self.judge(folder) if grid and is_judged else json.loads(files["report"].read_text())
+                figures = f"{usage.seconds:.1f} s", f"{usage.mebibytes:.0f} MiB", f"{verdict['missedSaving']:z.3%}"
+                row(f"{count:,}", "10 sites" if grid else "none", *figures)
 
     def aggregation(self) -> None:
         days = [None, *self.days]
@@ -195,6 +210,8 @@ def main() -> None:
         benchmark.highs()
     if "growth" in args.only:
         benchmark.growth(args.most_offers)
+    if "year" in args.only:
+        benchmark.year(args.most_offers)
     if "aggregation" in args.only:
         benchmark.aggregation()
     if "server" in args.only:

@@ -19,6 +19,8 @@ from typing import NamedTuple
 from fleet import bump, usual_price
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
+DAYS = 365
+SITES = 10
 NOON = 48  # the curves of fleet.py count their slots from noon
 
 
@@ -64,7 +66,7 @@ def as_offer(name: int, car: Session) -> str:
 
 
 def winter(slot: int) -> float:
-    return math.cos(2 * math.pi * slot / 96 / 365)
+    return math.cos(2 * math.pi * slot / 96 / DAYS)
 
 
 def write_prices(path: Path, days: int, rng: random.Random) -> None:
@@ -85,25 +87,29 @@ def write_grid(path: Path, days: int, cars_a_day: float, sites: int) -> None:
             out.writelines(f"{start},{name},{base * size:.3f},{limit * size:.3f},0\n" for name, size, limit in places)
 
 
+def write_year(folder: Path, count: int, seed: int, as_offers: bool, sites: int = SITES, days: int = DAYS) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_prices(folder / "prices.csv", days + 1, random.Random(seed))
+    write_grid(folder / "grid.csv", days + 1, count / days, sites)
+    with (folder / "sessions.csv").open("w") as out:
+        out.write("id,arrival,departure,energy_kwh,power_kw,location\n")
+        for i, car in enumerate(sessions(count, sites, days, seed), 1):
+            out.write(f"{i},{stamp(car.arrival)},{stamp(car.departure)},{car.kwh},{car.kw},{car.site}\n")
+    if as_offers:
+        with (folder / "offers.jsonl").open("w") as out:
+            out.writelines(as_offer(i, car) + "\n" for i, car in enumerate(sessions(count, sites, days, seed), 1))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("dir", type=Path)
     parser.add_argument("--sessions", type=int, default=100_000)
-    parser.add_argument("--sites", type=int, default=10)
-    parser.add_argument("--days", type=int, default=365)
+    parser.add_argument("--sites", type=int, default=SITES)
+    parser.add_argument("--days", type=int, default=DAYS)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--as-offers", action="store_true")
     args = parser.parse_args()
-    args.dir.mkdir(parents=True, exist_ok=True)
-    write_prices(args.dir / "prices.csv", args.days + 1, random.Random(args.seed))
-    write_grid(args.dir / "grid.csv", args.days + 1, args.sessions / args.days, args.sites)
-    cars = list(enumerate(sessions(args.sessions, args.sites, args.days, args.seed), 1))
-    with (args.dir / "sessions.csv").open("w") as out:
-        out.write("id,arrival,departure,energy_kwh,power_kw,location\n")
-        out.writelines(f"{i},{stamp(c.arrival)},{stamp(c.departure)},{c.kwh},{c.kw},{c.site}\n" for i, c in cars)
-    if args.as_offers:
-        with (args.dir / "offers.jsonl").open("w") as out:
-            out.writelines(as_offer(i, car) + "\n" for i, car in cars)
+    write_year(args.dir, args.sessions, args.seed, args.as_offers, args.sites, args.days)
 
 
 if __name__ == "__main__":
