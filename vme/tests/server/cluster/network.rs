@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 use test_servers::{Engine, Prosody, Proxy};
 use tokio::time::sleep;
@@ -110,9 +111,16 @@ async fn every_schedule_arrives_through_a_poor_network(engine: Option<Engine>) {
         home.expect_starts(&ids, &start).await;
         expect_hosted_start(&cluster, &device, &start).await;
     }
+    // Each process skips ahead by itself, so a round that is still owed would meet a market that is hours on.
+    cluster.advance_to(cluster.clock.now() + TimeDelta::minutes(2)).await;
     to_homes.cut();
     cluster.advance_to(at("13:00")).await;
-    eventually("the device is commanded", async || home.runs() == [(2.0, stamp("14:00"))]).await;
+    eventually("the device is commanded", async || !home.runs().is_empty()).await;
+    // If the home took over a minute to come back, its washer is then given the whole hour from that moment.
+    let (runs, latest_end) = (home.runs(), cluster.clock.now() + TimeDelta::hours(1));
+    let is_whole = |end: &str| (at("14:01")..=latest_end).contains(&end.parse::<flexoffer::Time>().unwrap());
+    assert_eq!(runs[0], (2.0, stamp("14:00")));
+    assert!(runs.len() <= 2 && runs[1..].iter().all(|(kw, end)| *kw == 2.0 && is_whole(end)), "{runs:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
