@@ -1,9 +1,10 @@
 //! What a round does with each live offer. This is pure: offers, prices and the time in, decisions out.
 
 use chrono::TimeDelta;
-use flexoffer::{Load, Offer, Prices, Schedule, Time};
+use flexoffer::{Load, Offer, Prices, Schedule, Slot, Time};
 use rayon::prelude::*;
 use vme_offer_book::{Entry, HORIZON, NOTICE, lapse, open_until};
+use vme_settlement::Upcoming;
 
 /// An offer that still lacks a schedule gets its last call this long before its deadline.
 pub const LEAD: TimeDelta = TimeDelta::seconds(2 * NOTICE.num_seconds());
@@ -18,6 +19,8 @@ pub struct Agenda {
     pub firm_and_hosted: Load,
     /// Those of them whose agent could offer the rest again.
     pub adjustable: Vec<(Entry, Offer)>,
+    /// What planning has moved of the firm schedules.
+    pub upcoming: Upcoming,
     /// Numbers of entries that nobody need look at again. Those that never got a schedule have a reason.
     pub over: Vec<(i64, Option<String>)>,
     /// How many offers wait for prices, and when the first of them needs another round.
@@ -44,6 +47,7 @@ impl Agenda {
                 }
                 Step::Keep(offer, schedule) => {
                     agenda.firm.add(&offer, &schedule);
+                    agenda.upcoming.add(&offer, &schedule, Slot::containing(now));
                     if entry.is_hosted() {
                         agenda.firm_and_hosted.add(&offer, &schedule);
                         if !offer.is_rigid() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use axum::{Json, extract::State, http::Method};
-use flexoffer::{Load, Prices, Schedule, Time};
+use flexoffer::{Load, Prices, Schedule, Slot, Time};
 use rayon::prelude::*;
 use serde_json::{Value, json, value::to_raw_value};
 use tokio::sync::MutexGuard;
@@ -102,10 +102,19 @@ impl Aggregator {
             let summary = Summary::new(&draft, &clearing.grid.with_load(&draft.agenda.firm), &schedules)?;
             let hosted = hosted_load(&draft.agenda, &schedules);
             let review = review(&draft, clearing, last);
-            Ok((draft.agenda, revised, macro_rows, hosted, summary, review))
+            let (mut agenda, now) = (draft.agenda, Slot::containing(draft.now));
+            agenda
+                .offers
+                .iter()
+                .zip(&schedules)
+                .for_each(|(offer, schedule)| agenda.upcoming.add(offer, schedule, now));
+            Ok((agenda, revised, macro_rows, hosted, summary, review))
         })
         .await?;
-        self.context.send(Method::PUT, &market, "/position/hosted", &hosted).await?;
+        tokio::try_join!(
+            self.context.send(Method::PUT, &market, "/position/hosted", &hosted),
+            self.context.send(Method::PUT, &market, "/position/upcoming", &agenda.upcoming),
+        )?;
 
         let mut transaction = self.database.write().await?;
         summary.round = transaction.count("rounds", 1).await?;

@@ -3,7 +3,7 @@
 use axum::{Json, extract::State};
 use flexoffer::{Grid, Schedule, Time};
 use serde::{Deserialize, Serialize};
-use vme_migrations::{Database, Read, Transaction, Value};
+use vme_migrations::{Database, Transaction, Value};
 use vme_planner::Report;
 use vme_service::{Paging, Problem, Result};
 
@@ -20,6 +20,9 @@ pub struct Summary {
     /// Offers that wait for prices.
     pub waiting: usize,
     pub saving: f64,
+    /// What a plan for the offers themselves, without macro offers, would have saved.
+    #[serde(default)]
+    pub direct_saving: f64,
     /// Of the schedules that the devices get.
     #[serde(flatten)]
     pub report: Report,
@@ -41,7 +44,8 @@ impl Summary {
         let report =
             aggregation.report.for_schedules(&agenda.offers, schedules, prices, grid).map_err(Problem::internal)?;
         let (macro_offers, saving) = (aggregation.macro_offers.len(), report.unmanaged_cost - report.cost);
-        Ok(Self { round: 0, time: *now, macro_offers, waiting: agenda.waiting, saving, report })
+        let direct_saving = aggregation.report.unmanaged_cost - aggregation.report.cost;
+        Ok(Self { round: 0, time: *now, macro_offers, waiting: agenda.waiting, saving, direct_saving, report })
     }
 
     /// Keeps a round that planned something, without its congestion prices, which can run to megabytes.
@@ -61,8 +65,6 @@ impl Summary {
 }
 
 pub async fn list(State(database): State<Database>, paging: Paging) -> Result<Json<Summaries>> {
-    let sql = "SELECT body FROM rounds WHERE number > $1 ORDER BY number LIMIT $2";
-    let mut rounds: Vec<Summary> = database.json(sql, vec![paging.after.into(), paging.fetch().into()]).await?;
-    let next = paging.cut(&mut rounds, |summary| summary.round);
+    let (rounds, next) = paging.json(&database, "SELECT number, body FROM rounds WHERE", vec![]).await?;
     Ok(Json(Summaries { rounds, next }))
 }

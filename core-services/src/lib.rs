@@ -8,13 +8,16 @@ mod event_handler;
 mod orchestrator;
 mod registry;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 
 use flexoffer::Time;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use vme_credentials::Addresses;
 use vme_migrations::Database;
 use vme_service::{Context, Gate, Jobs, Problem, Result, Service};
-use xep0332::BareJid;
 use xmpp_hub::Hub;
 
 pub use authorization::{
@@ -38,7 +41,7 @@ pub struct Parts {
     pub database: Database,
     pub gate: Arc<Gate>,
     pub jobs: Jobs,
-    pub domain: BareJid,
+    pub addresses: Addresses,
     pub authority: Authority,
     pub token_key: TokenKey,
     /// What a component must know to join.
@@ -55,6 +58,7 @@ pub struct Core {
     presence: RwLock<Presence>,
     choices: RwLock<Choices>,
     courier: Courier,
+    last_look: Mutex<Option<Instant>>,
     /// These come later, since a link needs the hub and the hub needs our accounts.
     hub: OnceLock<Hub>,
     contexts: OnceLock<[Context; 4]>,
@@ -66,7 +70,7 @@ impl Core {
         let (catalogue, choices) = (Catalogue::load(&parts.database).await?, Choices::load(&parts.database).await?);
         let (catalogue, choices) = (RwLock::new(catalogue), RwLock::new(choices));
         let presence = RwLock::new(Presence::load(&parts.database).await?);
-        let (editing, followers, storing_usage, courier, hub, contexts) = Default::default();
+        let (editing, followers, storing_usage, courier, last_look, hub, contexts) = Default::default();
         let core = Arc::new(Self {
             parts,
             catalogue,
@@ -76,6 +80,7 @@ impl Core {
             presence,
             choices,
             courier,
+            last_look,
             hub,
             contexts,
         });

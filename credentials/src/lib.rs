@@ -16,6 +16,27 @@ pub const CA: &str = "ca.pem";
 pub const CERTIFICATE: &str = "cert.pem";
 pub const KEY: &str = "key.pem";
 
+/// Where the server can be reached, as of its last start.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Addresses {
+    pub domain: BareJid,
+    pub http: String,
+    pub https: String,
+    pub xmpp: String,
+    /// Where other processes connect, if the XMPP server is the embedded one.
+    pub components: Option<String>,
+    /// Whether callers are taken to be on other machines.
+    pub public: bool,
+}
+
+impl Addresses {
+    /// The URL to give to those who are enrolled.
+    pub fn for_others(&self) -> &str {
+        if self.public { &self.https } else { &self.http }
+    }
+}
+
 /// What [`FILE`] holds.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,6 +60,27 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// They are in no folder yet.
+    pub fn new(name: String, jid: BareJid, token: String, password: String, server: &Addresses) -> Self {
+        Self {
+            folder: PathBuf::new(),
+            name,
+            token,
+            jid,
+            password,
+            domain: Some(server.domain.clone()),
+            http: server.for_others().into(),
+            https: server.https.clone(),
+            xmpp: server.xmpp.clone(),
+            outside_xmpp: server.components.is_none(),
+        }
+    }
+
+    /// The text of [`FILE`].
+    pub fn text(&self) -> Result<String> {
+        Ok(toml::to_string(self)?)
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         Ok(Self { folder: folder.into(), ..read_toml(&folder.join(FILE))? })
     }
@@ -47,7 +89,7 @@ impl Credentials {
     pub fn write(&self, authority: &str, certificate: &str, key: &str) -> Result<()> {
         // The owner may have added the authority of its XMPP server.
         let known = read(&self.folder.join(CA)).ok().filter(|known| known.contains(authority));
-        let (own, authorities) = (toml::to_string(self)?, known.as_deref().unwrap_or(authority));
+        let (own, authorities) = (self.text()?, known.as_deref().unwrap_or(authority));
         let files = [(FILE, own.as_str()), (CA, authorities), (CERTIFICATE, certificate), (KEY, key)];
         files.iter().try_for_each(|(name, text)| write_private(&self.folder, name, text))
     }

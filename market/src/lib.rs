@@ -6,6 +6,7 @@ mod books;
 mod clearing;
 mod conditions;
 mod curtailments;
+mod load;
 mod packed;
 mod positions;
 mod settings;
@@ -41,6 +42,7 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
     market.resume();
     let (bills, book) = bills::start(&market).await?;
     Ok(Routes::new(&context)
+        .merge(load::routes(&context), market.clone())
         .merge(market.meters.routes(), market.meters.clone())
         .merge(bills, book)
         .get(Api::PRICES, "/prices", conditions::show_prices)

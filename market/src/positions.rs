@@ -20,6 +20,7 @@ use crate::{
     books::{self, Award, Book},
     clearing::triggers::Change,
     conditions::changed,
+    load::upcoming::UPCOMING,
     packed::compress,
     settings::Settings,
 };
@@ -230,7 +231,7 @@ pub async fn give_up(State(market): State<Market>, trader: Scope) -> Result<Stat
     if transaction.document::<Load>(POSITION, &trader.owner).await?.is_none() {
         return Err(Problem::not_found("position of", &trader.owner));
     }
-    for kind in [POSITION, UNHOSTED, UNCONFIRMED] {
+    for kind in [POSITION, UNHOSTED, UNCONFIRMED, UPCOMING] {
         transaction.delete_document(kind, &trader.owner).await?;
     }
     books::delete(&mut transaction, &trader.owner).await?;
@@ -263,6 +264,7 @@ pub async fn release_hosted(State(market): State<Market>, JsonBody(event): JsonB
     if transaction.document::<Load>(POSITION, &from).await?.is_some_and(|position| position != unhosted) {
         transaction.put_document(POSITION, &from, &unhosted).await?;
         transaction.delete_document(UNCONFIRMED, &from).await?;
+        transaction.delete_document(UPCOMING, &from).await?;
         books::delete(&mut transaction, &from).await?;
         market.commit_new_room(transaction).await?;
     }

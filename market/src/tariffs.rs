@@ -94,6 +94,11 @@ impl Tariff {
         };
         Price(self.grid.path(self.grid.index_of(location).unwrap_or(0)).map(fee).sum())
     }
+
+    pub fn congestion_at(&self, location: &str) -> Price {
+        let rest = self.at(location).0 - self.outside.0 - self.fees_at(location).0;
+        Price((rest / ROUNDING).round() * ROUNDING + 0.0)
+    }
 }
 
 impl Market {

@@ -32,7 +32,7 @@ pub use self::{
     history::{Changes, HomeDay, MAIN_METER},
     schedules::Scheduled,
     sheet::{Metered, Quality, Series},
-    sums::AreaLoad,
+    sums::{AreaLoad, WholeLoad},
 };
 
 #[cfg(feature = "fuzzing")]

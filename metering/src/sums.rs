@@ -1,8 +1,8 @@
 //! The energy of several homes in one slot.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
-use flexoffer::{Grid, Slot};
+use flexoffer::{Energy, Grid, Slot};
 use vme_service::{Result, Role, compute};
 
 use crate::{Day, HomeDay, Metered, Meters};
@@ -42,7 +42,39 @@ pub struct AreaLoad {
     pub homes: usize,
 }
 
+/// What all owners have reported for one slot.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct WholeLoad {
+    /// What main meters show beyond the devices.
+    pub base: Energy,
+    pub devices: Energy,
+}
+
 impl Meters {
+    /// For the slots that have any reading.
+    pub async fn whole_grid(&self, slots: Range<Slot>) -> Result<BTreeMap<Slot, WholeLoad>> {
+        let (mut load, kept) = (BTreeMap::new(), self.first_kept().await?);
+        for day in Day::covering(&slots).filter(|day| *day >= kept && !slots.is_empty()) {
+            let (sheets, schedules) = tokio::try_join!(self.kept_sheets(day, None), self.schedules(day, None))?;
+            let sums = compute(move || {
+                let mut sums = [None::<WholeLoad>; Day::SLOTS];
+                for stored in &sheets {
+                    let home = HomeDay::read(stored, day)?;
+                    let scheduled = if home.main.is_some() { schedules.of(&home.owner)? } else { Vec::new() };
+                    for ((place, base), sum) in home.base(&scheduled).into_iter().enumerate().zip(&mut sums) {
+                        let Some(total) = home.total(place) else { continue };
+                        let (sum, base) = (sum.get_or_insert_default(), base.unwrap_or_default());
+                        (sum.base, sum.devices) = (sum.base + base, sum.devices + total.energy - base);
+                    }
+                }
+                Ok(sums)
+            })
+            .await?;
+            load.extend(day.places(&slots).filter_map(|(place, slot)| Some((slot, sums[place]?))));
+        }
+        Ok(load)
+    }
+
     pub async fn load(&self, grid: Grid, area: &str, slots: Range<Slot>) -> Result<Vec<AreaLoad>> {
         let (enrolled, grid, mut load) = (self.homes_within(&grid, area), Arc::new(grid), Vec::new());
         for day in Day::covering(&slots) {

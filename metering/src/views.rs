@@ -170,10 +170,8 @@ pub async fn latest(State(meters): State<Meters>, scope: Scope, paging: Paging) 
     };
     owners.sort_unstable_by_key(|(owner, _)| *owner);
     let all = owners.into_iter().flat_map(|(owner, channels)| channels.iter().map(move |channel| (owner, channel)));
-    let page = (1..).zip(all).skip(paging.after.max(0) as usize).take(paging.fetch() as usize);
-    let mut page = Vec::from_iter(page);
-    let next = paging.cut(&mut page, |(number, _)| *number);
-    let readings = page.into_iter().map(|(_, (owner, (channel, entry, _)))| written(owner, channel, entry));
+    let (page, next) = paging.of(all);
+    let readings = page.into_iter().map(|(owner, (channel, entry, _))| written(owner, channel, entry));
     Ok(Json(crate::page("readings", readings.collect(), next)))
 }
 

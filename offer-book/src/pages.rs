@@ -6,14 +6,17 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use flexoffer::{Energy, Slot, WireSchedule};
+use flexoffer::{Energy, Slot, Time, WireSchedule};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    json,
+    value::{RawValue, to_raw_value},
+};
 use vme_migrations::{Database, Read, Row};
 use vme_service::{Paging, Result, Scope, compute};
 
-use crate::{Entry, find, select};
+use crate::{Entry, Outline, View, find, store::select_all_of};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +29,9 @@ pub struct Page {
 #[derive(Deserialize)]
 pub struct Filter {
     state: Option<String>,
+    /// A part of the id, the owner or the location.
+    #[serde(default)]
+    search: String,
 }
 
 pub async fn list(
@@ -33,22 +39,33 @@ pub async fn list(
     scope: Scope,
     paging: Paging,
     Query(filter): Query<Filter>,
+    Query(view): Query<View>,
 ) -> Result<Json<Page>> {
     let state = filter.state.filter(|state| !state.is_empty()).map(|state| state.parse::<flexoffer::State>());
     let state = state.transpose().map_err(vme_service::Problem::invalid)?;
-    let mut values = vec![paging.after.into(), paging.fetch().into()];
-    values.extend((!scope.everybody).then(|| scope.owner.into()));
-    values.extend(state.map(|state| state.as_str().into()));
-    let condition = match (scope.everybody, state) {
-        (true, None) => "number > $1 ORDER BY number LIMIT $2",
-        (true, Some(_)) => "state = $3 AND number > $1 ORDER BY number LIMIT $2",
-        (false, None) => "owner = $3 AND number > $1 ORDER BY number LIMIT $2",
-        // An owner has fewer offers than a state has, so `|| ''` keeps the index on states out of the plan.
-        (false, Some(_)) => "owner = $3 AND state || '' = $4 AND number > $1 ORDER BY number LIMIT $2",
-    };
-    let mut entries = select(&database, condition, values).await?;
+    let (page, mut values) = paging.clause();
+    let state_name = state.map_or("", |state| state.as_str());
+    let pattern = format!("%{}%", filter.search.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+    values.extend([scope.owner.into(), state_name.into(), pattern.into()]);
+    // PostgreSQL wants each value used, also one that filters nothing.
+    let conditions = [
+        if scope.everybody { "$3 <> ''" } else { "owner = $3" },
+        match (state, scope.everybody) {
+            (None, _) => "$4 = ''",
+            (Some(_), true) => "state = $4",
+            // An owner has fewer offers than a state has, so `|| ''` keeps the index on states out of the plan.
+            (Some(_), false) => "state || '' = $4",
+        },
+        match filter.search.is_empty() {
+            true => "$5 <> ''",
+            false => "LOWER(id || ' ' || owner || ' ' || location) LIKE LOWER($5) ESCAPE '!'",
+        },
+        page,
+    ];
+    let mut entries = select_all_of(&database, &conditions, values).await?;
     let next = paging.cut(&mut entries, |entry| entry.number);
-    let flex_offer = compute(move || entries.par_iter().with_min_len(256).map(shown).collect()).await?;
+    let show = move |entry: &Entry| if view.outline { outlined(entry, None) } else { shown(entry) };
+    let flex_offer = compute(move || entries.par_iter().with_min_len(256).map(show).collect()).await?;
     Ok(Json(Page { flex_offer, next }))
 }
 
@@ -56,8 +73,25 @@ pub async fn show(
     State(database): State<Database>,
     scope: Scope,
     Path(id): Path<String>,
+    Query(view): Query<View>,
 ) -> Result<Json<Box<RawValue>>> {
-    shown(&find(&database, &scope, &id).await?).map(Json)
+    let entry = find(&database, &scope, &id).await?;
+    if !view.outline {
+        return shown(&entry).map(Json);
+    }
+    let since = database.integer("SELECT since FROM offers WHERE number = $1", vec![entry.number.into()]).await?;
+    outlined(&entry, since.and_then(Time::from_timestamp_millis)).map(Json)
+}
+
+/// What has become of an offer, with its outline unless it could not be read.
+fn outlined(entry: &Entry, received: Option<Time>) -> Result<Box<RawValue>> {
+    let outline = entry.offer().ok().map(|offer| Outline::new(&offer, entry.schedule.clone()));
+    Ok(to_raw_value(&json!({
+        "id": entry.id, "owner": entry.owner, "locationID": entry.location, "der": entry.device,
+        "state": entry.state, "stateReason": entry.reason, "live": entry.is_live(), "firm": entry.firm,
+        "agent": entry.peer.as_ref().filter(|_| entry.begins.is_some() && entry.is_hosted()),
+        "round": (entry.revision > 0).then_some(entry.revision), "received": received, "outline": outline,
+    }))?)
 }
 
 #[derive(Serialize)]

@@ -52,7 +52,15 @@ fn status(entry: &Entry) -> Result<[Value; 11]> {
 
 /// The entries that meet `condition`, which is the rest of a query after `WHERE`.
 pub async fn select(source: impl Read, condition: &'static str, values: Vec<Value>) -> Result<Vec<Entry>> {
-    let sql = format!("SELECT {COLUMNS} FROM offers JOIN terms USING (number) WHERE {condition}");
+    select_all_of(source, &[condition], values).await
+}
+
+pub(crate) async fn select_all_of(
+    source: impl Read,
+    conditions: &[&'static str],
+    values: Vec<Value>,
+) -> Result<Vec<Entry>> {
+    let sql = format!("SELECT {COLUMNS} FROM offers JOIN terms USING (number) WHERE {}", conditions.join(" AND "));
     source.rows(AssertSqlSafe(sql), values).await?.into_iter().map(entry).collect()
 }
 

@@ -109,6 +109,7 @@ apis! {
     PUBLISH = "event-publish" for EVERYBODY;
     SUBSCRIBE = "event-subscribe" for EVERYBODY;
     UNSUBSCRIBE = "event-unsubscribe" for EVERYBODY;
+    SIGN_IN = "vme-sign-in" for &[Home, Trader, Grid, System];
     MANAGEMENT = "core-management" for &[];
     ACCOUNTING = "vme-accounting" for &[];
     JOINING = "core-joining" for &[];

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use xep0332::BareJid;
 
-use crate::{Api, Identity, OPERATOR};
+use crate::{Api, Identity, OPERATOR, session::Pass};
 
 /// What a rule lets its consumer use.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,13 +31,17 @@ pub struct Member {
     /// The hashes of its token and of its certificate.
     pub token: Option<String>,
     pub certificate: Option<String>,
+    /// Of its browsers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sessions: Vec<Pass>,
     /// Only those for our own services.
     pub permits: BTreeSet<Permit>,
 }
 
 impl From<Identity> for Member {
     fn from(identity: Identity) -> Self {
-        Self { identity: Arc::new(identity), token: None, certificate: None, permits: BTreeSet::new() }
+        let (token, certificate, sessions, permits) = Default::default();
+        Self { identity: Arc::new(identity), token, certificate, sessions, permits }
     }
 }
 

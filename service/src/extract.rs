@@ -105,46 +105,7 @@ impl Scope {
     }
 }
 
-/// `?limit=&after=` over things that are numbered from 1.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(default)]
-pub struct Paging {
-    pub limit: i64,
-    pub after: i64,
-}
-
-impl Default for Paging {
-    fn default() -> Self {
-        Self { limit: 1000, after: 0 }
-    }
-}
-
-impl Paging {
-    const MOST: i64 = 10_000;
-
-    /// How many to fetch: one more than fits shows whether another page follows.
-    pub fn fetch(self) -> i64 {
-        self.limit + 1
-    }
-
-    /// Cuts what was fetched to a page, and returns the cursor for the next one.
-    pub fn cut<T>(self, fetched: &mut Vec<T>, number: impl Fn(&T) -> i64) -> Option<String> {
-        (fetched.len() as i64 > self.limit).then(|| fetched.pop())?;
-        fetched.last().map(|last| number(last).to_string())
-    }
-}
-
-impl<S: Sync> FromRequestParts<S> for Paging {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let paging: Self = query(parts)?;
-        let allowed = (1..=Self::MOST).contains(&paging.limit);
-        allowed.then_some(paging).ok_or_else(|| Problem::invalid(format!("limit must be from 1 to {}", Self::MOST)))
-    }
-}
-
-fn query<T: DeserializeOwned>(parts: &Parts) -> Result<T> {
+pub(crate) fn query<T: DeserializeOwned>(parts: &Parts) -> Result<T> {
     Query::try_from_uri(&parts.uri).map(|Query(value)| value).map_err(|refusal| Problem::invalid(refusal.body_text()))
 }
 

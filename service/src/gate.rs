@@ -10,10 +10,11 @@ use std::{
 use axum::{
     body::HttpBody,
     extract::{DefaultBodyLimit, Request, State},
-    http::{HeaderValue, StatusCode, header, uri::Authority},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use chrono::Utc;
 use tokio_util::task::TaskTracker;
 use xep0332::Sender;
 
@@ -22,6 +23,7 @@ use crate::{
     exchange::CallsUnderWay,
     metrics::RouteMetrics,
     ration::{FailedLogins, Rations},
+    session::{self, Pass},
     sha256,
 };
 
@@ -29,6 +31,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Peer {
     pub ip: IpAddr,
+    pub is_encrypted: bool,
     /// The hash of the certificate whose key it has proved to hold.
     pub certificate: Option<Arc<str>>,
 }
@@ -80,11 +83,23 @@ impl Gate {
             (None, Some(hash)) => {
                 self.directory.member_with_certificate(hash).ok_or(Stranger::Wrong("certificate", peer.ip))
             }
-            (None, None) if self.insecure && !may_come_from_a_web_page(request) => {
-                self.directory.member(OPERATOR).ok_or(Stranger::Nameless)
-            }
-            (None, None) => Err(Stranger::Nameless),
+            (None, None) => match self.signed_in(request.headers()) {
+                Some((member, _)) if session::is_from_own_page(request.method(), request.headers()) => Ok(member),
+                Some(_) => Err(Stranger::OtherPage),
+                None if self.insecure && !may_come_from_a_web_page(request) => {
+                    self.directory.member(OPERATOR).ok_or(Stranger::Nameless)
+                }
+                None => Err(Stranger::Nameless),
+            },
         }
+    }
+
+    /// Whom a browser's cookie signs in, and that cookie's text.
+    pub fn signed_in(&self, headers: &HeaderMap) -> Option<(Arc<Member>, String)> {
+        session::cookies(headers).find_map(|text| {
+            let (member, now) = (self.directory.member(Pass::holder(&text))?, Utc::now());
+            member.sessions.iter().any(|pass| pass.admits(&text, now)).then_some((member, text))
+        })
     }
 
     async fn turn_away(&self, stranger: Stranger) -> Response {
@@ -92,6 +107,10 @@ impl Gate {
         match stranger {
             Stranger::Nameless => {
                 refusal("send the header Authorization: Bearer TOKEN, or a client certificate".into())
+            }
+            Stranger::OtherPage => {
+                Problem::forbidden("a cookie counts only in requests that the dashboard's own page sends")
+                    .into_response()
             }
             Stranger::NotEnrolled(jid) => refusal(format!("{jid} is not enrolled")),
             Stranger::Wrong(what, ip) => {
@@ -106,6 +125,7 @@ impl Gate {
 
 enum Stranger {
     Nameless,
+    OtherPage,
     NotEnrolled(xep0332::BareJid),
     Wrong(&'static str, IpAddr),
 }
@@ -118,11 +138,10 @@ fn bearer_token(request: &Request) -> Option<&str> {
 /// Any site that the operator visits can make a browser call loopback, also under a name of the site's own.
 fn may_come_from_a_web_page(request: &Request) -> bool {
     let headers = request.headers();
-    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let site = headers.get("sec-fetch-site");
     headers.contains_key(header::ORIGIN)
         || site.is_some_and(|site| site != "none")
-        || host.is_some_and(|host| !is_loopback(host.host()))
+        || session::host(headers).is_some_and(|host| !is_loopback(host.host()))
 }
 
 /// Whether a URL's host is this machine, whatever a name server says.

@@ -14,6 +14,7 @@ mod rules;
 mod statement;
 mod table;
 mod units;
+mod upcoming;
 
 pub use bill::bills;
 pub use history::{History, PAUSE};
@@ -25,3 +26,4 @@ pub use rules::{Calendar, Contract, Day, Rules};
 pub use statement::{Figures, Settled, ShownLine, Statement, Statements};
 pub use table::{lines_as_csv, statements_as_csv};
 pub use units::{Kwh, Money};
+pub use upcoming::Upcoming;

@@ -82,14 +82,18 @@ fn lossless() -> [f64; 2] {
     [1.0; 2]
 }
 
+/// What a schedule is compared with. With price terms the owner trades on its own account: what it buys or sheds by
+/// them is nobody else's doing.
+pub(crate) fn yardstick(offer: &Offer, schedule: &Schedule) -> Schedule {
+    if offer.price_terms.is_empty() { offer.unmanaged() } else { schedule.clone() }
+}
+
 impl Nomination {
     /// Of an offer that was taken at `since`, and is its own device.
     pub fn new(owner: &str, mut offer: Offer, schedule: &Schedule, since: Time) -> Self {
         // What was past by then was never on offer.
         offer.not_before(since.min(schedule.start));
-        // With price terms the owner trades on its own account: what it buys or sheds by them is nobody else's doing.
-        let yardstick = if offer.price_terms.is_empty() { offer.unmanaged() } else { schedule.clone() };
-        let (scheduled, unmanaged) = (Series::of(&offer, schedule), Series::of(&offer, &yardstick));
+        let (scheduled, unmanaged) = (Series::of(&offer, schedule), Series::of(&offer, &yardstick(&offer, schedule)));
         let hours = (offer.last_start() - offer.first_start()).as_seconds_f64() / 3600.0;
         let movable: f64 = unmanaged.energy.iter().map(|energy| energy.0.abs()).sum();
         let has_no_totals = offer.rows.is_empty() && offer.slices.iter().all(|slice| slice.total == Bounds::FREE);

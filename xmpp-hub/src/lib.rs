@@ -119,6 +119,11 @@ impl Hub {
         self.shared.directory.remove_revoked(jid);
     }
 
+    /// Whether an account or a component has a connection that is logged in.
+    pub fn is_connected(&self, jid: &BareJid) -> bool {
+        self.shared.directory.find(jid.as_str()).is_some()
+    }
+
     /// The number of client connections that are logged in.
     pub fn connected_clients(&self) -> usize {
         self.shared.directory.clients()

@@ -58,11 +58,8 @@ pub async fn audit(
     paging: Paging,
     Query(Filter { actor, action, .. }): Query<Filter>,
 ) -> Result<Json<serde_json::Value>> {
-    let sql = "SELECT body FROM audit WHERE number > $1 AND $2 IN ('', actor) AND $3 IN ('', action)
-               ORDER BY number LIMIT $4";
-    let values = vec![paging.after.into(), actor.into(), action.into(), paging.fetch().into()];
-    let mut deeds: Vec<Audited> = core.parts.database.json(sql, values).await?;
-    let next = paging.cut(&mut deeds, |deed| deed.id);
+    let sql = "SELECT number, body FROM audit WHERE $3 IN ('', actor) AND $4 IN ('', action) AND";
+    let (deeds, next) = paging.json::<Audited>(&core.parts.database, sql, vec![actor.into(), action.into()]).await?;
     Ok(Json(page(deeds, next)))
 }
 

@@ -10,6 +10,7 @@ use axum::{
 use flexoffer::Time;
 use rcgen::KeyPair;
 use serde::{Deserialize, Serialize};
+use vme_credentials::Credentials;
 use vme_service::{
     Caller, Deed, Identity, JsonBody, Member, OPERATOR, Permit, Problem, Result, Role, compute, new_secret, sha256,
 };
@@ -53,6 +54,8 @@ pub struct Enrolled {
     pub authority: String,
     pub certificate: String,
     pub key: String,
+    /// The text of `credentials.toml`.
+    pub credentials: String,
 }
 
 /// An item of `GET /authorization/mgmt/identities`.
@@ -64,6 +67,10 @@ pub struct Listed {
     pub created_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expires: Option<Time>,
+    /// The id by which rules name it.
+    pub system_id: Option<i64>,
+    /// By XMPP. Nobody knows that of an account on an outside server.
+    pub connected: Option<bool>,
 }
 
 impl Core {
@@ -105,13 +112,13 @@ impl Core {
         }
     }
 
-    fn account(&self, name: &str) -> Result<Row<Account>> {
+    pub(super) fn account(&self, name: &str) -> Result<Row<Account>> {
         let account = self.read(|catalogue| catalogue.accounts.named(&name.trim().to_lowercase()).cloned());
         account.ok_or_else(|| Problem::conflict(format!("there is no identity {name:?}")))
     }
 
     fn jid_for(&self, name: &str) -> Result<BareJid> {
-        BareJid::new(&format!("{name}@{}", self.parts.domain)).map_err(Problem::invalid)
+        BareJid::new(&format!("{name}@{}", self.parts.addresses.domain)).map_err(Problem::invalid)
     }
 
     fn identity_for(&self, form: Enrolment) -> Result<Identity> {
@@ -136,7 +143,7 @@ impl Core {
         if !is_host(&host) {
             return Err(Problem::invalid(format!("the host {text:?} is no host name or IP address")));
         }
-        if host == self.parts.domain.as_str() {
+        if host == self.parts.addresses.domain.as_str() {
             return Err(Problem::invalid(format!("with a certificate for {host} it could pose as the XMPP server")));
         }
         Ok(host)
@@ -157,15 +164,18 @@ impl Core {
             let issued = key.and_then(|key| authority.certify_system(&identity.name, hosts, key));
             let (issued, token, password) = (issued.map_err(Problem::internal)?, new_secret(), new_secret());
             let account = Account {
-                identity: identity.clone(),
                 token_hash: Some(sha256(&token)),
                 login: Some(ScramKeys::derive(&password)),
                 certificate_hash: Some(issued.hash),
                 certificate_expires: Some(issued.expires),
+                ..identity.clone().into()
             };
+            let (name, jid, server) = (identity.name.clone(), identity.jid.clone(), &core.parts.addresses);
+            let credentials = Credentials::new(name, jid, token.clone(), password.clone(), server).text();
+            let credentials = credentials.map_err(Problem::internal)?;
             let (authority, certificate, key) =
                 (authority.certificate().into(), issued.pem.certificate, issued.pem.key);
-            Ok((account, Enrolled { identity, token, password, authority, certificate, key }))
+            Ok((account, Enrolled { identity, token, password, authority, certificate, key, credentials }))
         })
         .await
     }
@@ -179,7 +189,8 @@ fn member(catalogue: &Catalogue, name: &str) -> Option<Member> {
         vme_service::Api::named(service).map(|_| permit())
     });
     let (token, certificate) = (account.token_hash.clone(), account.certificate_hash.clone());
-    Some(Member { token, certificate, permits: permits.collect(), ..account.identity.clone().into() })
+    let (sessions, permits) = (account.sessions.clone(), permits.collect());
+    Some(Member { token, certificate, sessions, permits, ..account.identity.clone().into() })
 }
 
 pub(super) fn deed(actor: &str, verb: &str, identity: &Identity) -> Result<Deed> {
@@ -208,7 +219,7 @@ pub async fn enroll(
     Ok((StatusCode::CREATED, Json(enrolled)))
 }
 
-/// Replaces an identity's token, password and certificate. All else stays.
+/// Replaces an identity's token, password and certificate, and signs its browsers out. All else stays.
 pub async fn rotate(State(core): State<Arc<Core>>, caller: Caller, Path(name): Path<String>) -> Result<Json<Enrolled>> {
     let old = core.account(&name)?;
     if old.login.is_none() {
@@ -251,11 +262,35 @@ fn not_enrolled(Identity { name, role, .. }: &Identity) -> Problem {
     })
 }
 
-pub async fn list(State(core): State<Arc<Core>>, Query(page): Query<Page>) -> Result<Json<List<Listed>>> {
-    let listed = |account: &Row<Account>| Listed {
-        identity: account.identity.clone(),
-        created_at: account.created_at,
-        certificate_expires: account.certificate_expires,
+#[derive(Deserialize)]
+pub struct Search {
+    #[serde(default)]
+    search: String,
+}
+
+pub async fn list(
+    State(core): State<Arc<Core>>,
+    Query(page): Query<Page>,
+    Query(Search { search }): Query<Search>,
+) -> Result<Json<List<Listed>>> {
+    let listed = |account: &Row<Account>| {
+        let Identity { name, role, jid, .. } = &account.identity;
+        let hub = core.hub.get().filter(|_| account.login.is_some());
+        Listed {
+            identity: account.identity.clone(),
+            created_at: account.created_at,
+            certificate_expires: account.certificate_expires,
+            system_id: core.read(|catalogue| catalogue.systems.group(name).map(|system| system.id).min()),
+            connected: match role.is_service() {
+                true => Some(!core.presence.read().is_gone(name)),
+                false => hub.map(|hub| hub.is_connected(jid)),
+            },
+        }
     };
-    page.of(core.read(|catalogue| catalogue.accounts.all().cloned().collect()), listed).map(Json)
+    let search = search.to_lowercase();
+    let matches = |account: &&Row<Account>| {
+        let Identity { name, role, location, .. } = &account.identity;
+        name.contains(&search) || location.to_lowercase().contains(&search) || role.to_string() == search
+    };
+    page.of(core.read(|catalogue| catalogue.accounts.all().filter(matches).cloned().collect()), listed).map(Json)
 }

@@ -125,9 +125,10 @@ pub async fn join(
 impl Core {
     fn joiner(&self, sender: Option<Jid>, form: &Joining) -> Result<Identity> {
         let jid = sender.filter(|jid| jid.node().is_none()).map(Jid::into_bare);
-        let label = jid.as_ref().and_then(|jid| jid.as_str().strip_suffix(&format!(".{}", self.parts.domain)));
+        let label =
+            jid.as_ref().and_then(|jid| jid.as_str().strip_suffix(&format!(".{}", self.parts.addresses.domain)));
         let (Some(label), Some(jid)) = (label, &jid) else {
-            return Err(Problem::invalid(format!("only a component NAME.{} can join", self.parts.domain)));
+            return Err(Problem::invalid(format!("only a component NAME.{} can join", self.parts.addresses.domain)));
         };
         let name = name("the component", label)?;
         // Comparing hashes gives nothing away by its timing.

@@ -5,6 +5,7 @@ pub mod authority;
 pub mod identities;
 pub mod joining;
 mod rules;
+mod sessions;
 pub mod tokens;
 
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub fn service(core: Arc<Core>, context: &Context) -> Service {
         .post(Api::MANAGEMENT, "/mgmt/identities", identities::enroll)
         .post(Api::MANAGEMENT, "/mgmt/identities/{name}/rotate", identities::rotate)
         .delete(Api::MANAGEMENT, "/mgmt/identities/{name}", identities::revoke)
+        .post(Api::SIGN_IN, "/links", sessions::invite)
+        .delete(Api::SIGN_IN, "/sessions", sessions::end_all)
         .get(Api::ACCOUNTING, "/mgmt/usage", accounting::usage)
         .get(Api::ACCOUNTING, "/mgmt/audit", accounting::audit)
         .post(Api::JOINING, "/services", joining::join)

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr, ops::Deref, sync::Arc};
 
 use flexoffer::Time;
 use serde::{Deserialize, Serialize};
-use vme_service::{Identity, Problem, Result};
+use vme_service::{Identity, Problem, Result, session::Pass};
 use xep0332::Jid;
 use xmpp_hub::ScramKeys;
 
@@ -211,11 +211,17 @@ pub struct Account {
     pub login: Option<ScramKeys>,
     pub certificate_hash: Option<String>,
     pub certificate_expires: Option<Time>,
+    /// Sign-in links that have not been used, and the cookies that others were exchanged for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Pass>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sessions: Vec<Pass>,
 }
 
 impl From<Identity> for Account {
     fn from(identity: Identity) -> Self {
-        Self { identity, token_hash: None, login: None, certificate_hash: None, certificate_expires: None }
+        let (token_hash, login, certificate_hash, certificate_expires, links, sessions) = Default::default();
+        Self { identity, token_hash, login, certificate_hash, certificate_expires, links, sessions }
     }
 }
 

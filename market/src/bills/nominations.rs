@@ -18,6 +18,7 @@ use super::{
     jobs::{self, Key, Stored},
     settings::calendar,
 };
+use crate::load::job_sums;
 
 /// So that other writers get their turns.
 const OFFERS_PER_TURN: usize = 250;
@@ -93,6 +94,7 @@ impl Bills {
         }
         jobs::delete(&mut transaction, &changes.removed).await?;
         jobs::insert(&mut transaction, changes.added).await?;
+        changes.sums.store(&mut transaction).await?;
         let (calendar, mut days) = (calendar(&mut transaction).await?, BTreeSet::new());
         for ((owner, _), slots) in &changes.touched {
             days.extend(calendar.dates(slots.clone()).map(|date| (owner.clone(), date)));
@@ -125,6 +127,7 @@ struct Changes {
     added: Vec<[Value; 7]>,
     /// The devices and slots whose jobs are no longer the same. One device's ranges do not overlap.
     touched: Vec<(Key, Range<Slot>)>,
+    sums: job_sums::Change,
     refused: Vec<Refusal>,
 }
 
@@ -151,7 +154,9 @@ impl Changes {
                     .extend(differing.map(|(job, _)| ((key.0.clone(), job.device.clone()), job.slots.clone())));
             }
             changes.removed.extend(numbers);
+            old.iter().for_each(|(job, _)| changes.sums.remove(job));
             for (job, history) in &new {
+                changes.sums.add(job);
                 changes.added.push(jobs::row(&key.0, job, history)?);
             }
         }

@@ -1,6 +1,6 @@
 //! Statements, which are sums of the ledger's entries, and the lines behind them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroUsize};
 
 use axum::{
     Json,
@@ -37,6 +37,7 @@ pub struct Options {
     /// An owner's name.
     #[serde(default)]
     after: String,
+    limit: Option<NonZeroUsize>,
 }
 
 #[derive(Deserialize, Clone, Copy)]
@@ -53,16 +54,17 @@ pub async fn list(
 ) -> Result<Response> {
     let today = calendar(&bills.database).await?.day_of(Slot::containing(bills.context.now())).date;
     let period = named.period()?.unwrap_or(Period::month_of(today));
+    let limit = options.limit.map_or(STATEMENTS_PER_PAGE, |limit| limit.get().min(STATEMENTS_PER_PAGE));
     let (mut statements, mut next) = (Vec::new(), scope.everybody.then_some(options.after));
     if !scope.everybody {
         statements = bills.statements(&[scope.owner], period, options.by).await?;
     }
-    while let Some(after) = next.take_if(|_| statements.len() < STATEMENTS_PER_PAGE) {
+    while let Some(after) = next.take_if(|_| statements.len() < limit) {
         let sql = "SELECT DISTINCT owner FROM ledger WHERE owner > $1 ORDER BY owner LIMIT $2";
         let rows = bills.database.rows(sql, vec![after.into(), OWNERS_AT_ONCE.into()]).await?;
         let mut owners = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<String>, _>>()?;
         statements.extend(bills.statements(&owners, period, options.by).await?);
-        next = owners.pop();
+        next = owners.pop().filter(|_| rows.len() as i64 == OWNERS_AT_ONCE);
     }
     let currency = bills.prices(Slot(0)..Slot(0)).await?.currency().map(Into::into);
     let page = Statements { currency, statements, next };

@@ -87,9 +87,8 @@ pub async fn prune(transaction: &mut Transaction, settings: &Settings, now: Time
 }
 
 pub async fn list(State(market): State<Market>, paging: Paging) -> Result<Json<Value>> {
-    let sql = "SELECT summary FROM clearings WHERE number > $1 ORDER BY number LIMIT $2";
-    let mut all: Vec<Summary> = market.database.json(sql, vec![paging.after.into(), paging.fetch().into()]).await?;
-    let next = paging.cut(&mut all, |summary| summary.clearing);
+    let (all, next) =
+        paging.json::<Summary>(&market.database, "SELECT number, summary FROM clearings WHERE", vec![]).await?;
     Ok(Json(json!({"clearings": all, "next": next})))
 }
 

@@ -110,21 +110,9 @@ impl Enroll {
 }
 
 fn write(out: &Path, enrolled: Enrolled, server: Addresses) -> anyhow::Result<()> {
-    let Enrolled { identity, token, password, authority, certificate, key } = enrolled;
-    let Addresses { domain, http, https, xmpp, public, components } = server;
-    let credentials = Credentials {
-        folder: out.into(),
-        name: identity.name,
-        token,
-        jid: identity.jid,
-        password,
-        domain: Some(domain),
-        http: if public { https.clone() } else { http },
-        https,
-        xmpp,
-        outside_xmpp: components.is_none(),
-    };
-    credentials.write(&authority, &certificate, &key)
+    let Enrolled { identity, token, password, authority, certificate, key, .. } = enrolled;
+    let credentials = Credentials::new(identity.name, identity.jid, token, password, &server);
+    Credentials { folder: out.into(), ..credentials }.write(&authority, &certificate, &key)
 }
 
 /// No credentials are overwritten but those that are being rotated.

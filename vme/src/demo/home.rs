@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::json;
 use vme_core_services::{Enrolled, Enrolment};
-use vme_service::Role;
+use vme_service::{Problem, Role};
 
 use super::{
     devices::Thing,
@@ -88,6 +88,13 @@ impl Home {
     }
 }
 
+/// A visitor of the dashboard may have booked the washer first, or removed the device or the home.
 async fn tell(agent: &Http, method: Method, thing: &Thing, path: &str, body: &impl Serialize) -> Result<()> {
-    agent.json(method, &format!("/agent/ders/{}{path}", thing.id()), body).await.map(|_: IgnoredAny| ())
+    match agent.json(method, &format!("/agent/ders/{}{path}", thing.id()), body).await {
+        Err(error) if error.downcast_ref().is_some_and(Problem::is_final) => {
+            tracing::warn!("a simulated {} was refused: {error}", thing.id());
+            Ok(())
+        }
+        answer => answer.map(|_: IgnoredAny| ()),
+    }
 }

@@ -15,7 +15,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use flexoffer::{Prices, Slot};
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, sleep_until};
+use vme_service::OPERATOR;
 
 use self::{neighbourhood::Neighbourhood, world::DAY};
 use crate::{
@@ -28,6 +29,9 @@ use crate::{
 
 /// 5 April 2027: a season for both heating and solar. A fixed day also makes every run alike.
 const FIRST_DAY: Slot = Slot(20_913 * DAY);
+const SECONDS_PER_DAY: u32 = 12;
+/// Ten seconds to a slot leave time to book a wash and see it planned.
+const SECONDS_PER_WATCHED_DAY: u32 = 960;
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -45,9 +49,10 @@ pub struct Demo {
     /// Stop after so many simulated days [default: run until Ctrl-C]
     #[arg(long, value_name = "N")]
     days: Option<u16>,
-    /// How long a simulated day takes at least; 0 for as fast as possible
-    #[arg(long, default_value_t = 12, value_name = "N")]
-    seconds_per_day: u32,
+    /// How long a simulated day takes at least; 0 for as fast as possible [default: 12, and from the second day on
+    /// 960 while the dashboard is in view]
+    #[arg(long, value_name = "N")]
+    seconds_per_day: Option<u32>,
 }
 
 impl Demo {
@@ -86,22 +91,18 @@ impl Demo {
         };
         let server = Server::start(&choices.over(Choices::default(), None).map_err(Failure::Input)?).await?;
         let token = data.join(folder::OPERATOR_TOKEN);
-        writeln!(
-            stdout(),
-            "The services are at {}, and the operator's token is in {}",
-            server.addresses.http,
-            token.display()
-        )?;
+        let link = server.sign_in_link(OPERATOR).await?;
+        writeln!(stdout(), "Open the dashboard at {link} (the operator's token is in {})", token.display())?;
 
         let operator = Http::new(&server.addresses.http, folder::operator_token(data)?)?;
         let mut neighbourhood = Neighbourhood::settle(operator, self.homes as usize, prices, noon).await?;
-        let mut pace = tokio::time::interval(
-            (Duration::from_secs(self.seconds_per_day.into()) / DAY as u32).max(Duration::from_nanos(1)),
-        );
-        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for slot in Slot::each(noon..noon + DAY * i64::from(self.days.unwrap_or(u16::MAX))) {
-            pace.tick().await;
+            let began = Instant::now();
             neighbourhood.live_through(slot).await?;
+            // The first day passes quickly in any case, so that there are readings and bills to look at.
+            let pace =
+                if server.is_watched() && slot >= noon + DAY { SECONDS_PER_WATCHED_DAY } else { SECONDS_PER_DAY };
+            sleep_until(began + Duration::from_secs(self.seconds_per_day.unwrap_or(pace).into()) / DAY as u32).await;
         }
         Ok(())
     }

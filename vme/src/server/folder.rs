@@ -6,8 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use vme_core_services::{Authority, TokenKey};
+pub use vme_credentials::Addresses;
 use xep0332::BareJid;
 
 use crate::files::{make_private_folder, read, read_toml, write_private};
@@ -20,20 +21,6 @@ pub const DATABASES: &str = "db";
 const TOKEN_KEY: &str = "token-key.pem";
 const LOCK: &str = "lock";
 const SHORTEST_TOKEN: usize = 32;
-
-/// Where the server can be reached, as of its last start.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Addresses {
-    pub domain: BareJid,
-    pub http: String,
-    pub https: String,
-    pub xmpp: String,
-    /// Where other processes connect, if the XMPP server is the embedded one.
-    pub components: Option<String>,
-    /// Whether callers are taken to be on other machines.
-    pub public: bool,
-}
 
 /// The folder. Several processes may share it, but only one of them can run the core.
 pub struct Folder {

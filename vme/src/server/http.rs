@@ -65,13 +65,13 @@ pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Rout
 async fn greet(socket: TcpStream, seat: Seat, tls: Option<TlsAcceptor>, router: Router, answers: Answers) {
     let _ = socket.set_nodelay(true);
     let Some(tls) = tls else {
-        return converse(socket, Peer { ip: seat.ip, certificate: None }, router, answers).await;
+        return converse(socket, Peer { ip: seat.ip, is_encrypted: false, certificate: None }, router, answers).await;
     };
     match timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(stream) => {
             let certificate =
                 stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|own| sha256(own).into());
-            converse(stream, Peer { ip: seat.ip, certificate }, router, answers).await;
+            converse(stream, Peer { ip: seat.ip, is_encrypted: true, certificate }, router, answers).await;
         }
         Err(error) => tracing::debug!("no TLS with {}: {error}", seat.ip),
     }

@@ -44,6 +44,11 @@ impl Serve {
         };
         let folder::Addresses { domain, http, https, xmpp, .. } = &server.addresses;
         if settings.runs(Part::Core) {
+            match server.sign_in_link(vme_service::OPERATOR).await {
+                Ok(link) => println!("Open the dashboard with this link, which works once: {link}"),
+                // A full disk must not keep the server from answering what it can.
+                Err(error) => tracing::warn!("there is no link to the dashboard: {error}"),
+            }
             println!("vme is serving {http} and {https}, and {domain} by XMPP at {xmpp}");
             println!("The operator's token is in {}", settings.data.join(folder::OPERATOR_TOKEN).display());
         } else {

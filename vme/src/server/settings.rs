@@ -19,6 +19,8 @@ use xep0332::BareJid;
 use super::{certificates::Slot, folder};
 
 pub const DEFAULT_DATA: &str = "vme-data";
+/// A service's name is also its path, so it cannot be one of these.
+const TAKEN_PATHS: [&str; 6] = ["assets", "clock", "health", "metrics", "session", "sign-in"];
 const DEFAULT_DOMAIN: &str = "vme.localhost";
 pub const DEFAULT_RATE: u32 = 500;
 const COMPONENT_PORT: u16 = 5347;
@@ -211,7 +213,7 @@ fn parts(chosen: Option<Vec<Part>>, name: Option<String>) -> Result<BTreeMap<Par
         let part = namable.next().filter(|_| namable.next().is_none());
         let part = part.context("--name needs --services with either aggregator or agent")?;
         let name = vme_core_services::name("--name", &name)?;
-        let is_free = name == part.name() || Part::from_str(&name, true).is_err() && name != "clock";
+        let is_free = name == part.name() || Part::from_str(&name, true).is_err() && !TAKEN_PATHS.contains(&name.as_str());
         ensure!(is_free, "--name {name} is the name of another service");
         parts.insert(part, name);
     }

@@ -26,6 +26,8 @@ use super::{
 const LONGEST_DRAIN: Duration = Duration::from_secs(25);
 /// For the last answers to leave their sockets.
 const LAST_WORDS: Duration = Duration::from_millis(100);
+/// The dashboard asks for the time more often than this.
+const LONGEST_GLANCE_AWAY: Duration = Duration::from_secs(10);
 
 /// A running server. All its parts end together with the runtime, so none sees another go and complains.
 pub struct Server {
@@ -51,7 +53,7 @@ impl Server {
             settings.xmpp_server.clone().or(addresses.components.clone()).context("there is no XMPP server")?;
         let host = Host { settings, xmpp_server, domain, gate, jobs: Jobs::new(settings.simulated_time) };
         let core = match databases.get(&Part::Core) {
-            Some(database) => Some(open_core(&host, &folder, database.clone()).await?),
+            Some(database) => Some(open_core(&host, &folder, database.clone(), addresses.clone()).await?),
             None => None,
         };
 
@@ -102,7 +104,8 @@ impl Server {
         let own = settings.own_certificate.clone().map(|files| (Arc::default(), files));
         let hosts = hosts(&host.domain, endpoint.host);
         let tls = Renewal { context: context.clone(), hosts, issued: certificate, own }.start().await?;
-        let router = host::router(&services, databases.into_values().collect());
+        let dashboard = core.as_ref().map(|core| core.sign_in_routes().merge(vme_web::router()));
+        let router = host::router(&services, databases.into_values().collect()).merge(dashboard.unwrap_or_default());
         folder.publish(&addresses)?;
         tasks.push(tokio::spawn(host.jobs.run()));
         hub_for_clients.into_iter().for_each(|serving| tasks.push(tokio::spawn(serving)));
@@ -113,6 +116,16 @@ impl Server {
             std::future::pending::<()>().await;
         });
         Ok(Self { addresses, tasks, answers, core, context })
+    }
+
+    /// A link that signs an identity in to the dashboard once. Only the process with the core has a dashboard.
+    pub async fn sign_in_link(&self, name: &str) -> Result<String> {
+        Ok(self.core.as_ref().context("this process has no dashboard")?.sign_in_link(name).await?)
+    }
+
+    /// Whether somebody has the dashboard in view.
+    pub fn is_watched(&self) -> bool {
+        self.core.as_ref().and_then(|core| core.last_look()).is_some_and(|look| look.elapsed() < LONGEST_GLANCE_AWAY)
     }
 
     /// Resolves if any part stops, so that the server never limps on half alive.
@@ -142,12 +155,12 @@ impl Server {
     }
 }
 
-async fn open_core(host: &Host<'_>, folder: &Folder, database: Database) -> Result<Arc<Core>> {
+async fn open_core(host: &Host<'_>, folder: &Folder, database: Database, addresses: Addresses) -> Result<Arc<Core>> {
     let parts = Parts {
         database,
         gate: host.gate.clone(),
         jobs: host.jobs.clone(),
-        domain: host.domain.clone(),
+        addresses,
         authority: folder.authority()?,
         token_key: folder.token_key()?,
         component_secret: host.settings.component_secret.clone(),

@@ -79,6 +79,8 @@ const TABLE: &[(&str, &str, Whose)] = &[
     ("POST /authorization/mgmt/identities", NONE, NobodysOwn),
     ("POST /authorization/mgmt/identities/{name}/rotate", NONE, NobodysOwn),
     ("DELETE /authorization/mgmt/identities/{name}", NONE, NobodysOwn),
+    ("POST /authorization/links", ALL, Makes("")),
+    ("DELETE /authorization/sessions", ALL, Makes("")),
     ("GET /authorization/mgmt/usage", NONE, NobodysOwn),
     ("GET /authorization/mgmt/audit", NONE, NobodysOwn),
     ("POST /authorization/services", NONE, NobodysOwn),

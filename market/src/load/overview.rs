@@ -1,0 +1,78 @@
+//! The whole grid's load over time: unmanaged, planned and metered.
+
+use std::collections::BTreeMap;
+
+use axum::{
+    Json,
+    extract::{Query, State},
+};
+use flexoffer::{Energy, Load, Power, Slot};
+use serde::Serialize;
+use serde_json::{Value, json};
+use vme_service::{Problem, Result};
+
+use super::{SLOTS_PER_DAY, job_sums, to_the_watt, upcoming};
+use crate::{Market, conditions::Period};
+
+const LONGEST_DAYS: i64 = 8;
+
+/// Each load includes the base load. A limit that does not exist is written as null.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    start: Slot,
+    base_kw: Power,
+    unmanaged_kw: Power,
+    planned_kw: Power,
+    metered_kw: Option<Power>,
+    import_limit_kw: Power,
+    export_limit_kw: Power,
+}
+
+fn by_slot(load: &Load) -> BTreeMap<Slot, Energy> {
+    let mut sums = BTreeMap::new();
+    load.iter().for_each(|(_, slot, energy)| *sums.entry(slot).or_default() += energy);
+    sums
+}
+
+pub async fn show(State(market): State<Market>, Query(period): Query<Period>) -> Result<Json<Value>> {
+    let now = Slot::containing(market.context.now());
+    let from = period.from.map_or(now + -SLOTS_PER_DAY / 2, Slot::containing);
+    let slots = from..period.to.map_or(from + 2 * SLOTS_PER_DAY, Slot::at_or_after);
+    if !(1..=LONGEST_DAYS * SLOTS_PER_DAY).contains(&(slots.end - slots.start)) {
+        return Err(Problem::invalid(format!("to must be after from, by at most {LONGEST_DAYS} days")));
+    }
+    let (grids, metered, held, traded, jobs, upcoming) = tokio::try_join!(
+        market.grids(slots.clone()),
+        market.meters.whole_grid(slots.start..slots.end.min(now)),
+        market.held(None),
+        market.traded(slots.clone()),
+        job_sums::read(&market.database, slots.clone()),
+        upcoming::read(&market.database, now),
+    )?;
+    let (working, held, traded) = (market.working_grid(market.grid().await?).await?, by_slot(&held), by_slot(&traded));
+    let row = |slot: Slot| {
+        let energy = |sums: &BTreeMap<Slot, Energy>| sums.get(&slot).copied().unwrap_or_default();
+        let [scheduled, unmanaged] = jobs.get(&slot).copied().unwrap_or_default();
+        // Positions hold only what is to come, and jobs only what has begun.
+        let (grid, flexible) = match slot < now {
+            true => (&*grids[grids.partition_point(|(ends, _)| *ends <= slot)].1, scheduled),
+            false => (&working, energy(&held)),
+        };
+        let (at, metered) = (grid.locations()[0].at(slot), metered.get(&slot));
+        // Where the grid file has no base load, the main meters give it.
+        let base = metered.filter(|_| at.base.0 == 0.0).map_or(at.base, |sum| sum.base.over(Slot::LENGTH));
+        let with_base = |energy: Energy| to_the_watt(base + energy.over(Slot::LENGTH));
+        let planned = flexible + energy(&traded);
+        Row {
+            start: slot,
+            base_kw: to_the_watt(base),
+            unmanaged_kw: with_base(planned + unmanaged - scheduled + energy(&upcoming)),
+            planned_kw: with_base(planned),
+            metered_kw: metered.map(|sum| with_base(sum.devices)),
+            import_limit_kw: at.import_limit,
+            export_limit_kw: at.export_limit,
+        }
+    };
+    Ok(Json(json!({"slots": Vec::from_iter(Slot::each(slots).map(row))})))
+}

@@ -1,0 +1,86 @@
+// A household's own page. The operator can open any home's.
+
+import { windowOf } from "../../charts/band.js";
+import { priceLane, timeline } from "../../charts/timeline.js";
+import { get, path } from "../../lib/api.js";
+import { button } from "../../lib/controls.js";
+import { h } from "../../lib/dom.js";
+import { greatest, least, MILLIONTH, money } from "../../lib/format.js";
+import { periodQuery } from "../../lib/market.js";
+import { cursor, href } from "../../lib/route.js";
+import { DAY, HOUR, slotOf } from "../../lib/time.js";
+import { card, empty, heading, linkButton, note, pager } from "../../lib/widgets.js";
+import { invite } from "../systems/enrolling.js";
+import { addDevice } from "./adding.js";
+import { deviceCard } from "./device.js";
+
+const PAGE_SIZE = 24;
+
+/** @param {import("../../lib/route.js").View} view */
+export async function home({ parts, query, session, now }) {
+  const owner = parts[0] || session.name;
+  /** @type {[{ders: Api.Device[]} & Api.Paged, Api.Statements, string]} */
+  const [{ ders, next }, bills, location] = await Promise.all([
+    get("/agent/ders", { owner, limit: PAGE_SIZE, after: cursor(query) }),
+    get("/market/statements", { owner }),
+    owner === session.name || session.role !== "operator" ? session.location : locationOf(owner),
+  ]);
+  /** @type {Array<Api.Outline | null>} */
+  const outlines = await Promise.all(
+    ders.map(
+      async ({ offer }) => offer && (await get(path`/agent/flexoffers/${offer.id}`, { owner, outline: true })).outline,
+    ),
+  );
+  const shown = { from: slotOf(now) - 2 * HOUR, to: slotOf(now) + 22 * HOUR, now };
+  const windows = [shown, ...outlines.flatMap((outline) => (outline ? windowOf(outline) : []))];
+  const [from, to] = [least(windows.map(({ from }) => from)), greatest(windows.map(({ to }) => to))];
+  const period = periodQuery({ from: Math.max(from, now - DAY), to: Math.min(to, now + 3 * DAY) });
+  /** @type {Api.Prices} */
+  const local = await get("/market/prices/local", { location, ...period });
+  const prices = { ...local, currency: bills.currency ?? undefined };
+
+  const add = button("Add a device", () => addDevice(owner));
+  const others =
+    session.role === "operator" && !parts[0] && linkButton("See the homes", `${href("systems")}?search=home`);
+  const nothing = empty(
+    "home",
+    "No devices yet",
+    "Add a washer or a car, say when it must be done, and it runs when power is cheap.",
+    others,
+  );
+  const cards = ders.map((device, index) => deviceCard(device, outlines[index], prices, now));
+  return [
+    heading(
+      parts[0] ? owner : "Your home",
+      null,
+      add,
+      button("Add a phone", () => invite(owner)),
+    ),
+    saving(bills),
+    ders.length ? h("div", { class: "devices" }, cards) : card("Devices", nothing),
+    pager(query, next),
+    prices.prices.length > 0 && card("The price here", timeline("The price here", shown, [priceLane(prices, 140)])),
+  ];
+}
+
+/** @param {string} owner */
+async function locationOf(owner) {
+  /** @type {Api.Counted<Api.Member>} */
+  const { data } = await get("/authorization/mgmt/identities", { search: owner });
+  return data.find(({ name }) => name === owner)?.location ?? "";
+}
+
+/** @param {Api.Statements} bills */
+function saving({ statements: [bill], currency }) {
+  const amount = (/** @type {number} */ millionths) => money(millionths * MILLIONTH, currency);
+  const explanation = bill
+    ? `${bill.paid < 0 ? `You earned ${amount(-bill.paid)}` : `You paid ${amount(bill.paid)}`}, against ${amount(Math.abs(bill.unmanaged))} ${bill.unmanaged < 0 ? "earned" : "paid"} had no device waited.`
+    : "Each day is billed just after midnight.";
+  return h(
+    "section",
+    { class: "card saving" },
+    h("h2", {}, "Saved this month"),
+    h("p", { class: "figure" }, amount(bill ? bill.unmanaged - bill.paid : 0)),
+    note(explanation),
+  );
+}
