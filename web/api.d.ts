@@ -48,6 +48,7 @@ declare namespace Api {
     offers: number;
     macroOffers: number;
     waiting: number;
+    firm: number;
     saving: number;
     directSaving: number;
     missedSaving: number;

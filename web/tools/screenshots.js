@@ -27,11 +27,10 @@ const [folder] = process.argv.slice(2);
 const [demo, browser] = await Promise.all([new Server().start("demo"), launchBrowser()]);
 try {
   const page = await browser.newPage({ viewport: DESKTOP, timezoneId: "UTC", deviceScaleFactor: folder ? 1 : 1.5 });
+  // By then there are readings and bills, and the cars have come home. The clock slows down once it is looked at.
+  await demo.printed(/^2027-04-07 21:00/);
   await page.goto(demo.link);
-  // By then there are readings and bills, and tomorrow is planned.
-  await demo.printed(/^2027-04-06 15:00/);
   if (!folder) {
-    await page.reload();
     await visit(page, "overview");
     await page.screenshot({ path: join(ROOT, "docs/dashboard.png") });
   } else {

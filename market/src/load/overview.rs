@@ -37,7 +37,7 @@ fn by_slot(load: &Load) -> BTreeMap<Slot, Energy> {
 
 pub async fn show(State(market): State<Market>, Query(period): Query<Period>) -> Result<Json<Value>> {
     let now = Slot::containing(market.context.now());
-    let from = period.from.map_or(now + -SLOTS_PER_DAY / 2, Slot::containing);
+    let from = period.from.map_or(now + -SLOTS_PER_DAY, Slot::containing);
     let slots = from..period.to.map_or(from + 2 * SLOTS_PER_DAY, Slot::at_or_after);
     if !(1..=LONGEST_DAYS * SLOTS_PER_DAY).contains(&(slots.end - slots.start)) {
         return Err(Problem::invalid(format!("to must be after from, by at most {LONGEST_DAYS} days")));

@@ -18,7 +18,7 @@ use flexoffer::{Prices, Slot};
 use tokio::time::{Instant, sleep_until};
 use vme_service::OPERATOR;
 
-use self::{neighbourhood::Neighbourhood, world::DAY};
+use self::{neighbourhood::Neighbourhood, world::{DAY, HOUR}};
 use crate::{
     block_on,
     client::Http,
@@ -32,6 +32,8 @@ const FIRST_DAY: Slot = Slot(20_913 * DAY);
 const SECONDS_PER_DAY: u32 = 12;
 /// Ten seconds to a slot leave time to book a wash and see it planned.
 const SECONDS_PER_WATCHED_DAY: u32 = 960;
+/// It passes quickly in any case, so that there are readings, and bills with savings, to look at.
+const WARM_UP: i64 = 37 * HOUR;
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -49,7 +51,7 @@ pub struct Demo {
     /// Stop after so many simulated days [default: run until Ctrl-C]
     #[arg(long, value_name = "N")]
     days: Option<u16>,
-    /// How long a simulated day takes at least; 0 for as fast as possible [default: 12, and from the second day on
+    /// How long a simulated day takes at least; 0 for as fast as possible [default: 12, and after the first 37 hours
     /// 960 while the dashboard is in view]
     #[arg(long, value_name = "N")]
     seconds_per_day: Option<u32>,
@@ -99,9 +101,8 @@ impl Demo {
         for slot in Slot::each(noon..noon + DAY * i64::from(self.days.unwrap_or(u16::MAX))) {
             let began = Instant::now();
             neighbourhood.live_through(slot).await?;
-            // The first day passes quickly in any case, so that there are readings and bills to look at.
             let pace =
-                if server.is_watched() && slot >= noon + DAY { SECONDS_PER_WATCHED_DAY } else { SECONDS_PER_DAY };
+                if server.is_watched() && slot >= noon + WARM_UP { SECONDS_PER_WATCHED_DAY } else { SECONDS_PER_DAY };
             sleep_until(began + Duration::from_secs(self.seconds_per_day.unwrap_or(pace).into()) / DAY as u32).await;
         }
         Ok(())

@@ -213,7 +213,8 @@ fn parts(chosen: Option<Vec<Part>>, name: Option<String>) -> Result<BTreeMap<Par
         let part = namable.next().filter(|_| namable.next().is_none());
         let part = part.context("--name needs --services with either aggregator or agent")?;
         let name = vme_core_services::name("--name", &name)?;
-        let is_free = name == part.name() || Part::from_str(&name, true).is_err() && !TAKEN_PATHS.contains(&name.as_str());
+        let is_free =
+            name == part.name() || Part::from_str(&name, true).is_err() && !TAKEN_PATHS.contains(&name.as_str());
         ensure!(is_free, "--name {name} is the name of another service");
         parts.insert(part, name);
     }

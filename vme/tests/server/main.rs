@@ -5,6 +5,7 @@ mod accounting;
 mod arrowhead;
 mod backup;
 mod bills;
+mod browsers;
 mod caller;
 mod chain;
 mod clearing;
@@ -23,6 +24,7 @@ mod mqtt;
 mod offers;
 mod orchestrator;
 mod outside;
+mod overview;
 #[cfg(unix)]
 mod postgres;
 mod registry;

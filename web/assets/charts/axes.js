@@ -7,6 +7,7 @@ import { clock, DAY, date, HOUR, SLOT, timeFormat } from "../lib/time.js";
 /** @typedef {import("./chart.js").Box} Box */
 
 export const AXIS_HEIGHT = 24;
+const HEADROOM = 1.08;
 const PIXELS_PER_TIME_TICK = 64;
 const dayAndMonth = timeFormat({ day: "numeric", month: "short" });
 const monthAndYear = timeFormat({ month: "short", year: "numeric" });
@@ -21,20 +22,17 @@ export function scale([from, to], start, length) {
 }
 
 /**
- * Round values from at or below `low` to at or above `high`, zero among them.
+ * Round values from `low` to `high`.
  * @param {number} low
  * @param {number} high
  * @param {number} most About so many steps.
  */
 export function roundTicks(low, high, most) {
-  const [from, to] = [Math.min(0, low), Math.max(0, high)];
-  const rough = Math.max(to - from, 0.01) / most;
+  const rough = (high - low) / most;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 2.5, 5].find((factor) => factor * power >= rough) ?? 10);
-  // A hair below zero is the noise of a sum, and worth no step of its own.
-  const first = Math.floor(from / step + 0.02);
-  const last = Math.max(Math.ceil(to / step - 0.02), first + 1);
-  return Array.from({ length: last - first + 1 }, (_, index) => (first + index) * step);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step);
 }
 
 /**
@@ -53,14 +51,15 @@ export const label = (content, x, y, classes) => svg("text", { x, y, class: clas
  * @param {string} title
  */
 export function valueAxis(plot, low, high, title) {
-  const ticks = roundTicks(low, high, Math.max(2, Math.round(plot.height / 48)));
-  const domain = /** @type {[number, number]} */ ([ticks[0], ticks[ticks.length - 1]]);
-  const y = scale(domain, plot.top + plot.height, -plot.height);
+  const [from, to] = [Math.min(0, low) * HEADROOM, Math.max(0, high) * HEADROOM];
+  const top = to - from < 0.01 ? 1 : to;
+  const ticks = roundTicks(from, top, Math.max(3, Math.round(plot.height / 40)));
+  const y = scale([from, top], plot.top + plot.height, -plot.height);
   const lines = ticks.map((tick) => [
     svg("path", { d: `M${plot.left} ${y(tick)}h${plot.width}`, class: tick ? "rule" : "rule strong" }),
     label(number(tick), plot.left - 8, y(tick) + 4, "end"),
   ]);
-  return { y, domain, marks: svg("g", {}, lines, label(title, 0, plot.top - 12, "unit")) };
+  return { y, marks: svg("g", {}, lines, label(title, 0, plot.top - 12, "unit")) };
 }
 
 /** @type {Array<[length: number, isTick: (time: Date) => boolean]>} */

@@ -46,11 +46,12 @@ function seriesOf(outline) {
   const { schedule, unmanaged, lower, upper } = outline;
   const band = powerSteps(outline, { start: schedule?.start ?? outline.firstStart, energy: upper }, lower);
   const reach = band.flatMap(({ value, low = 0 }) => [0, value, low]);
-  const window = { ...windowOf(outline), value: greatest(reach), low: least(reach) };
+  // The window shows even if nothing may be drawn in it, as while a car is away.
+  const window = { ...windowOf(outline), value: greatest(reach) || (least(reach) ? 0 : 1), low: least(reach) };
   return [
     { ...WINDOW, isArea: true, isBackdrop: true, steps: [window] },
     { ...BAND, isArea: true, steps: band },
-    { ...UNMANAGED, steps: powerSteps(outline, unmanaged) },
+    { ...UNMANAGED, isArea: true, steps: powerSteps(outline, unmanaged) },
     { ...SCHEDULE, isArea: true, steps: schedule ? powerSteps(outline, schedule) : [] },
   ];
 }
@@ -85,7 +86,7 @@ export function thumbnail(outline, now) {
   const [width, height] = [300, 40];
   const series = seriesOf(outline).filter(({ style }) => style !== UNMANAGED.style);
   const { from, to, value, low = 0 } = series[0].steps[0];
-  const [x, y] = [scale([from, to], 0, width), scale([low, Math.max(value, low + 1e-9)], height - 2, 4 - height)];
+  const [x, y] = [scale([from, to], 0, width), scale([low, value], height - 2, 4 - height)];
   const paths = series.map(({ style, steps }) =>
     svg("path", { d: stepPath(steps, x, y, true), class: `area ${style}` }),
   );

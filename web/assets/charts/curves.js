@@ -1,7 +1,7 @@
 // Supply and demand in one slot.
 
 import { svg } from "../lib/dom.js";
-import { greatest, least, number, quantity } from "../lib/format.js";
+import { greatest, least, quantity } from "../lib/format.js";
 import { AXIS_HEIGHT, label, roundTicks, scale, valueAxis } from "./axes.js";
 import { chart } from "./chart.js";
 import { stepPath } from "./timeline.js";
@@ -18,8 +18,7 @@ function stepsOf(curve) {
  * @param {string} unit Of prices.
  */
 export function curvesChart({ supply, demand, price, outsidePrice }, unit) {
-  const ticks = roundTicks(0, greatest([...supply, ...demand].map(({ total }) => total)), 5);
-  const most = ticks[ticks.length - 1];
+  const most = Math.max(0.01, greatest([...supply, ...demand].map(({ total }) => total)) * 1.05);
   const level = (/** @type {number | null} */ value) => (value === null ? [] : [{ from: 0, to: most, value }]);
   const series = [
     { name: "Supply", style: "planned", steps: stepsOf(supply) },
@@ -40,10 +39,8 @@ export function curvesChart({ supply, demand, price, outsidePrice }, unit) {
     const prices = series.flatMap(({ steps }) => steps.map(({ value }) => value));
     const { y, marks } = valueAxis(plot, least(prices), greatest(prices), `Price, ${unit}`);
     const x = scale([0, most], plot.left, plot.width);
-    const amounts = ticks.map((tick) => {
-      const [text, anchor] = tick === most ? [quantity(tick, "kWh"), "end"] : [number(tick), "middle"];
-      return label(text, x(tick), plot.top + plot.height + 18, anchor);
-    });
+    const ticks = roundTicks(0, most * 0.95, Math.round(width / 130));
+    const amounts = ticks.map((tick) => label(quantity(tick, "kWh"), x(tick), plot.top + plot.height + 18, "middle"));
     const paths = series.map(({ style, steps }) => svg("path", { d: stepPath(steps, x, y), class: `line ${style}` }));
     const picture = svg("svg", { width, height: plot.top + plot.height + AXIS_HEIGHT }, marks, amounts, paths);
     return { picture, plot, columns: COLUMNS, describe };

@@ -3,7 +3,7 @@
 import { filter } from "./controls.js";
 import { h } from "./dom.js";
 import { hrefWith } from "./route.js";
-import { HOUR, inputValue, onDay, slotOf } from "./time.js";
+import { DAY, inputValue, onDay, slotOf } from "./time.js";
 
 /** @param {number} time */
 const dayValue = (time) => inputValue(time).slice(0, 10);
@@ -11,7 +11,7 @@ const dayValue = (time) => inputValue(time).slice(0, 10);
 /** @param {import("./route.js").View} view */
 export function chosenPeriod({ query, now }) {
   const day = Date.parse(`${query.get("day")}T12:00`);
-  if (Number.isNaN(day)) return { from: slotOf(now) - 12 * HOUR, to: slotOf(now) + 24 * HOUR, now, isDay: false };
+  if (Number.isNaN(day)) return { from: slotOf(now) - DAY, to: slotOf(now) + DAY, now, isDay: false };
   return { from: onDay(day), to: onDay(day, 1), now, isDay: true };
 }
 
@@ -22,7 +22,7 @@ export function dayPicker({ from, now, isDay }) {
     h("a", { class: "button", href: hrefWith({ day: dayValue(onDay(day, days)) }), "aria-label": label }, sign);
   return [
     step(-1, "‹", "The day before"),
-    filter("Day", "day", isDay ? dayValue(day) : "", "date"),
+    filter("Day", "day", dayValue(day), "date"),
     step(1, "›", "The day after"),
     h("a", { class: "button", href: hrefWith({ day: "" }), "aria-current": !isDay && "true" }, "Now"),
   ];

@@ -2,11 +2,11 @@ import { priceLane, slotSteps, timeline } from "../charts/timeline.js";
 import { get } from "../lib/api.js";
 import { chosenPeriod, dayPicker } from "../lib/days.js";
 import { h } from "../lib/dom.js";
-import { capitalised, count, greatest, money, number, place, quantity, sum } from "../lib/format.js";
+import { capitalised, greatest, money, number, place, quantity, sum } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { lastRound, periodQuery, pricesOf, roundButtons } from "../lib/market.js";
 import { href } from "../lib/route.js";
-import { when } from "../lib/time.js";
+import { HOUR, SLOT, when } from "../lib/time.js";
 import { card, heading, linkButton, note, tiles } from "../lib/widgets.js";
 
 const MOST_ALERTS = 20;
@@ -24,7 +24,7 @@ export async function overview(view) {
   const picture = timeline("Price and load", period, [priceLane(prices), loadLane(slots)]);
   return [
     heading("Overview", "Devices that can wait run when power is cheap and the grid has room.", roundButtons()),
-    round ? figures(round, slots, prices.currency, view.now) : firstSteps(prices.prices.length > 0),
+    round ? figures(round, slots, prices) : firstSteps(prices.prices.length > 0),
     card("Price and load", picture, dayPicker(period)),
     card("Alerts", alertList(alerts, round, view.now)),
   ];
@@ -49,18 +49,22 @@ function loadLane(slots) {
 /**
  * @param {Api.Round} round
  * @param {Api.LoadSlot[]} slots
- * @param {string | undefined} currency
- * @param {number} now
+ * @param {Api.Prices} prices
  */
-function figures(round, slots, currency, now) {
+function figures({ offers, firm, waiting, missedSaving }, slots, { prices, currency }) {
+  const known = new Map(prices.map(({ start, price }) => [start, price]));
+  const megawattHours = (/** @type {number} */ kw) => (kw / 1000) * (SLOT / HOUR);
+  const saving = sum(
+    slots.map((slot) => megawattHours(slot.unmanagedKw - slot.plannedKw) * (known.get(slot.start) ?? 0)),
+  );
   const unmanagedPeak = quantity(greatest(slots.map((slot) => slot.unmanagedKw)), "kW");
   // Rounded down, since it is a promise.
-  const proved = Math.max(0, Math.floor((1 - round.missedSaving) * 1000) / 10);
+  const proved = Math.max(0, Math.floor((1 - missedSaving) * 1000 + 1e-6) / 10);
   return tiles(
-    ["Saving", money(round.saving, currency), "by the last round, against not waiting"],
+    ["Saving", money(saving, currency), "in the hours shown, by waiting"],
     ["Peak", quantity(greatest(slots.map((slot) => slot.plannedKw)), "kW"), `against ${unmanagedPeak} unmanaged`],
-    ["Proved", `${number(proved)}%`, "or more of the best possible saving"],
-    ["Offers", number(round.offers), `in ${count(round.macroOffers, "macro offer")}, planned ${when(round.time, now)}`],
+    ["Last round, proved", `${number(proved)}%`, "of the best possible saving"],
+    ["Live offers", number(offers + firm + waiting), `${number(offers + waiting)} of them still open`],
   );
 }
 

@@ -166,8 +166,10 @@ function removeButton(device) {
  */
 function actions(device, outline, isOn, now) {
   const { id, owner, kind, offer } = device;
-  const consequence = `${isOn ? "It stops now." : "It will not run as planned."} A daily rule takes over again next time.`;
-  const verb = isOn ? "Stop" : "Call off";
+  // Heaters, batteries and panels go on by themselves without a plan.
+  const stops = isOn && (kind === "appliance" || kind === "ev");
+  const consequence = `${stops ? "It stops now" : "It no longer follows this plan"}. A daily rule takes over again next time.`;
+  const verb = stops ? "Stop" : "Call off";
   const cancel = () =>
     confirm(`${verb} ${nameOf(device)}?`, consequence, verb, () =>
       call("POST", path`/agent/ders/${id}/cancel`, { owner }),

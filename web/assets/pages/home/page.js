@@ -74,7 +74,7 @@ async function locationOf(owner) {
 function saving({ statements: [bill], currency }) {
   const amount = (/** @type {number} */ millionths) => money(millionths * MILLIONTH, currency);
   const explanation = bill
-    ? `${bill.paid < 0 ? `You earned ${amount(-bill.paid)}` : `You paid ${amount(bill.paid)}`}, against ${amount(Math.abs(bill.unmanaged))} ${bill.unmanaged < 0 ? "earned" : "paid"} had no device waited.`
+    ? `The bill so far is ${amount(bill.paid)}. Had no device waited, it would be ${amount(bill.unmanaged)}.`
     : "Each day is billed just after midnight.";
   return h(
     "section",

@@ -1,4 +1,4 @@
-import { lengthOf } from "../../charts/band.js";
+import { lengthOf, powerSteps } from "../../charts/band.js";
 import { capitalised } from "../../lib/format.js";
 import { badge } from "../../lib/widgets.js";
 
@@ -18,5 +18,6 @@ export function stateBadge({ state, outline }, now) {
     return badge(name, state === "rejected" ? "bad" : state === "accepted" ? "warning" : "plain");
   }
   const start = Date.parse(outline.schedule.start);
-  return now >= start + lengthOf(outline) ? badge("Finished") : badge(now < start ? name : "Under way", "good");
+  const hasDrawn = powerSteps(outline, outline.schedule).some(({ from, value }) => from <= now && value !== 0);
+  return now >= start + lengthOf(outline) ? badge("Finished") : badge(hasDrawn ? "Under way" : name, "good");
 }

@@ -90,8 +90,11 @@ export function manage({ name, role, createdAt, certificateExpires }) {
       call("DELETE", own).then(() => `${name} is revoked`),
     );
   dialog(name, (close) => {
-    const choice = (/** @type {string} */ label, /** @type {() => void} */ next) =>
-      button(label, () => [close(), next()]);
+    const choice = (/** @type {string} */ label, /** @type {() => unknown} */ next) =>
+      button(label, () => {
+        close();
+        return next();
+      });
     return [
       facts(
         ["Role", role],
@@ -101,6 +104,7 @@ export function manage({ name, role, createdAt, certificateExpires }) {
       h(
         "div",
         { class: "actions" },
+        choice("Sign-in link", () => invite(name)),
         choice("Sign out everywhere", signOut),
         certificateExpires && [choice("New credentials", rotate), choice("Revoke", revoke)],
         button("Close", close),

@@ -50,8 +50,8 @@ async function members({ query }) {
     h(
       "div",
       { class: "actions" },
-      button("Sign-in link", () => invite(member.name), SMALL),
-      button("More", () => manage(member), SMALL),
+      button("Sign-in link", () => invite(member.name), { class: `${SMALL.class} wide` }),
+      button("Manage", () => manage(member), SMALL),
     );
   const list = table("Members", page.data, ({ name }) => name, [
     ["Name", ({ name, role }) => (role === "home" ? h("a", { href: href("home", name) }, name) : name)],

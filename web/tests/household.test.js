@@ -1,0 +1,134 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { createInterface } from "node:readline";
+import { PHONE, program, visit } from "../tools/rig.js";
+import { assertAccessible, at, GRID_HEADER, hourlyPrices, press, scene, sees, tabTo } from "./scene.js";
+
+const ON_A_PHONE = { viewport: PHONE, hasTouch: true };
+const PRICES = hourlyPrices(at("08:00"), [90, 80, 70, 60, 10, 20, ...Array(30).fill(100)]);
+
+const isTurning = (page) => page.locator(".drum").evaluate((drum) => drum.getAnimations().length > 0);
+
+/** The real `der-washer`, with simulated pins and a clock that follows its input. */
+function startWasher(server) {
+  const cwd = server.folder;
+  execFileSync(program("vme"), ["enroll", "home-1", "--role", "home", "--out", "home-1"], { cwd, stdio: "pipe" });
+  const flags = ["run", "--credentials", "home-1", "--simulate", "--simulated-time", at("08:00")];
+  const child = spawn(program("der-washer"), flags, { cwd, stdio: ["pipe", "pipe", "ignore"] });
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const movesUntil = async (time) => {
+    child.stdin.write(`${at(time)}\n`);
+    let moves = 0;
+    while (JSON.parse((await lines.next()).value).now !== at(time)) moves++;
+    return moves;
+  };
+  return { movesUntil, stop: () => child.kill() };
+}
+
+scene("a wash is booked in three taps, and the drum turns when the motor does", async ({ server, open, advance }) => {
+  await server.call("PUT", "/market/prices", PRICES);
+  const washer = startWasher(server);
+  try {
+    const page = await open(await server.linkFor("home-1"), ON_A_PHONE);
+    await page.getByRole("radio", { name: "Cotton" }).tap();
+    await page.getByRole("radio", { name: "17:00", exact: true }).tap();
+    await assertAccessible(page);
+    await page.getByRole("button", { name: "Book" }).tap();
+    await sees(page, "It will be done by 17:00");
+
+    await advance("08:01");
+    await sees(page, "Starts at 12:00");
+    await sees(page, /^The cheapest .+ before 17:00\.$/);
+    await advance("11:59");
+    assert.deepEqual([await washer.movesUntil("11:59"), await isTurning(page)], [0, false]);
+
+    assert.ok((await washer.movesUntil("12:01")) > 0);
+    await advance("12:01");
+    await sees(page, "Running");
+    assert.equal(await isTurning(page), true);
+    await assertAccessible(page);
+
+    await washer.movesUntil("15:00");
+    await advance("15:00");
+    await sees(page, "Nothing planned");
+    assert.deepEqual([await washer.movesUntil("15:01"), await isTurning(page)], [0, false]);
+
+    await server.call("PUT", "/clock/time", { now: "2030-03-06T01:00:00Z" });
+    const [{ unmanaged, paid }] = (await server.call("GET", "/market/statements?owner=home-1")).statements;
+    assert.ok(unmanaged - paid > 5000, `${unmanaged} and ${paid}`);
+    await sees(page.locator(".saving .figure"), ((unmanaged - paid) / 1e6).toFixed(2));
+  } finally {
+    washer.stop();
+  }
+});
+
+scene("by keyboard alone, a car is added, given a target and started", async ({ server, open, enroll, advance }) => {
+  await server.call("PUT", "/market/prices", PRICES);
+  await enroll("home-1");
+  const page = await open(await server.linkFor("home-1"), { timezoneId: "Europe/Paris" });
+  const use = async (name) => {
+    await tabTo(page, page.getByRole("button", { name, exact: true }));
+    await page.keyboard.press("Enter");
+  };
+  await use("Add a device");
+  await page.keyboard.type("Blue car\tCar");
+  await assertAccessible(page);
+  await use("Add");
+  await sees(page, "Nothing planned");
+  assert.deepEqual(await server.call("GET", "/agent/home?owner=home-1"), { timezone: "Europe/Paris" });
+
+  await use("Set target");
+  await page.keyboard.press("Control+a");
+  await page.keyboard.type("11\n");
+  await sees(page, "It will be done by tomorrow 07:00");
+  await advance("08:01");
+  await sees(page, "Starts at 13:00");
+  await sees(page, "11 kWh in the cheapest hours before tomorrow 07:00.");
+  await use("Start now");
+  await sees(page, "Charging at 11 kW");
+});
+
+scene("a time that a limit has forced is not called the cheapest", async ({ server, open, enroll, advance }) => {
+  await server.call("PUT", "/market/prices", PRICES);
+  const bases = Object.entries({ "08:00": 0, "12:00": 5, "13:00": 0 });
+  await server.call("PUT", "/market/grid", GRID_HEADER + bases.map(([time, kw]) => `${at(time)},,${kw},5,\n`).join(""));
+  await enroll("home-1");
+  const programs = [{ name: "long", minutes: 60, powerKw: 2 }];
+  await server.call("PUT", "/agent/ders/washer?owner=home-1", { kind: "appliance", programs });
+  await server.call("POST", "/agent/ders/washer/flexoffer/540?owner=home-1");
+  await advance("08:01");
+  const page = await open(await server.linkFor("home-1"), ON_A_PHONE);
+  await sees(page, "Starts at 13:00");
+  await sees(page, "Planned around prices and the room on the grid, and done by 17:00.");
+});
+
+scene("a device that is named with HTML stays text", async ({ server, open, enroll, advance }) => {
+  const name = `<img src=x onerror="alert('1')"><b>?a=%2F#&/</b>`;
+  await server.call("PUT", "/market/prices", PRICES);
+  await server.call("PUT", "/market/grid", `${GRID_HEADER},"${name.replaceAll('"', '""')}",0,5,\n`);
+  await enroll("home-1", name);
+  const programs = [{ name, energyKwh: [1] }];
+  await server.call("POST", "/agent/ders?owner=home-1", { id: name, name, kind: "appliance", programs });
+  const assertText = async (page) => {
+    await sees(page, name);
+    assert.equal(await page.locator("main img, dialog img").count(), 0);
+  };
+
+  const phone = await open(await server.linkFor("home-1"), ON_A_PHONE);
+  await assertText(phone);
+  await press(phone, "Book");
+  await sees(phone, "It will be done by");
+  await advance("08:01");
+
+  const page = await open(server.link);
+  for (const route of ["macro-offers", "systems", "offers"]) {
+    await visit(page, route);
+    await assertText(page);
+  }
+  await page.getByRole("link", { name }).click();
+  await sees(page, "The schedule begins");
+  await assertText(page);
+  await press(page, "Withdraw");
+  await press(page.getByRole("dialog"), "Withdraw");
+  await sees(phone, "Nothing planned");
+});
