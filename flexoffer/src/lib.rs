@@ -28,7 +28,7 @@ pub use json::Parsed;
 pub use offer::{Bounds, DependencyRow, Efficiency, Notation, Offer, PriceTerm, Schedule, Sign, Slice, Unit};
 pub use offer_file::{read_offers, read_offers_with, split_offers};
 pub use options::{Choice, Needs, ReadOptions};
-pub use prices::Prices;
+pub use prices::{BiddingZone, PriceFile, Prices};
 pub use schedule_file::{SCHEDULE_HEADER, read_schedules, write_refusal_row, write_schedule_rows};
 pub use table::{Row, Table, row_lengths, text_cell};
 pub use target::Target;

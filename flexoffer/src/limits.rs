@@ -21,6 +21,8 @@ pub const MAX_KW: f64 = 1e12;
 pub const MAX_PRICE: f64 = 1e12;
 /// The slots that one price file may cover: more than 28 years.
 pub const MAX_PRICE_SLOTS: usize = 1_000_000;
+/// The areas that one price file may name.
+pub const MAX_PRICE_AREAS: usize = 1000;
 /// The columns of a table.
 pub const MAX_COLUMNS: usize = 1000;
 /// Every time lies in these years.

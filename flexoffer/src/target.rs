@@ -8,7 +8,7 @@ use crate::{
     Power, ReadError, ReadOptions, Slot,
     error::{figure, require},
     limits::MAX_KW,
-    prices::read_column,
+    prices::read_target,
     text::decode,
 };
 
@@ -32,10 +32,7 @@ impl Target {
     }
 
     pub fn read_with(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
-        Ok(read_column(&decode(file)?, "kw", "target", options.timezone)?
-            .into_iter()
-            .map(|(slot, kw)| (slot, Power(kw)))
-            .collect())
+        Ok(read_target(&decode(file)?, options)?.into_iter().map(|(slot, kw)| (slot, Power(kw))).collect())
     }
 
     pub fn at(&self, slot: Slot) -> Option<Power> {

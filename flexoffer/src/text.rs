@@ -13,6 +13,9 @@ use crate::{
 /// A file's text, without its byte-order mark. It is UTF-8, unless the mark says UTF-16.
 pub fn decode(file: &[u8]) -> Result<Cow<'_, str>, ReadError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
+    if malformed && file.starts_with(b"PK\x03\x04") {
+        return Err(ReadError::new("this is a ZIP archive or a workbook; unpack it, or save the sheet as CSV"));
+    }
     if malformed {
         let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
         return Err(ReadError::at(line as u64, "this is not UTF-8 text; save the file as UTF-8"));

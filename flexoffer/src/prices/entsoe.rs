@@ -1,14 +1,18 @@
 //! The XML of ENTSO-E's Transparency Platform: a `Publication_MarketDocument` of prices.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 use quick_xml::events::Event;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::read::{Period, Published};
+use super::{
+    areas::Picker,
+    read::{Period, Published},
+    unit::{Unit, keep_the_only},
+};
 use crate::{
-    Price, ReadError, Time,
+    Price, ReadError, ReadOptions, Time,
     error::{require, stamp},
     text::{quoted, shortened},
     time::parse_time,
@@ -19,6 +23,9 @@ const QUARTER_HOURS_SINCE: i64 = 1_759_269_600;
 
 #[derive(Deserialize)]
 struct Publication {
+    /// A44 is prices. Other documents have amounts of money too.
+    #[serde(rename = "type")]
+    kind: Option<String>,
     #[serde(rename = "TimeSeries", default)]
     series: Vec<TimeSeries>,
 }
@@ -78,9 +85,9 @@ struct Reason {
     text: String,
 }
 
-pub(super) fn read(xml: &str) -> Result<Published, ReadError> {
+pub(super) fn read(xml: &str, options: &ReadOptions) -> Result<Published, ReadError> {
     match root_name(xml)?.as_str() {
-        "Publication_MarketDocument" => prices(parse(xml)?).map_err(ReadError::new),
+        "Publication_MarketDocument" => prices(parse(xml)?, options),
         "Acknowledgement_MarketDocument" => {
             let reasons: Vec<_> =
                 parse::<Acknowledgement>(xml)?.reasons.into_iter().map(|reason| reason.text).collect();
@@ -110,34 +117,49 @@ fn parse<T: DeserializeOwned>(xml: &str) -> Result<T, ReadError> {
     })
 }
 
-fn prices(Publication { mut series }: Publication) -> Result<Published, String> {
+fn prices(Publication { kind, series }: Publication, options: &ReadOptions) -> Result<Published, ReadError> {
+    if let Some(kind) = kind.filter(|kind| kind != "A44") {
+        return Err(ReadError::new(format!(
+            "the document's type is {}, but that of energy prices is A44",
+            quoted(&kind)
+        )));
+    }
+    let (mut picker, mut picked) = (Picker::new(options.area.as_deref()), Vec::new());
+    for one in series {
+        if picker.takes(one.area.trim()).map_err(ReadError::new)? {
+            picked.push(one);
+        }
+    }
+    let area = picker.finish()?;
     let auction =
         |one: &TimeSeries| (one.contract.as_ref().is_some_and(|kind| kind != "A01"), one.sequence.unwrap_or(1));
-    the_only(series.iter().map(|one| &one.area), "areas")?;
-    let main_auction = series.iter().map(auction).min();
-    series.retain(|one| Some(auction(one)) == main_auction);
-    let currency = the_only(series.iter().map(|one| &one.currency), "currencies")?;
+    let main_auction = picked.iter().map(auction).min();
+    picked.retain(|one| Some(auction(one)) == main_auction);
+    let side_auction = match main_auction {
+        Some((true, _)) => Some("intraday".to_owned()),
+        Some((false, sequence @ 2..)) => Some(format!("sequence {sequence}")),
+        _ => None,
+    };
+    let mut unit = None;
+    let periods = all_periods(&picked, &mut unit).map_err(ReadError::new)?;
+    Ok(Published { layout: "ENTSO-E XML", area, unit, zone: None, side_auction, periods })
+}
 
+fn all_periods(series: &[TimeSeries], unit: &mut Option<Unit>) -> Result<Vec<Period>, String> {
     // Older documents do not number their auctions. There the resolution tells the coupled one.
     let mut by_interval: BTreeMap<_, BTreeMap<_, Vec<Period>>> = BTreeMap::new();
-    for one in &series {
-        require!(one.unit.eq_ignore_ascii_case("MWH"), String::from, "prices are per {}, not MWH", quoted(&one.unit));
+    for one in series {
+        let unit = keep_the_only(unit, Unit::parse(&format!("/{}", one.unit), &one.currency)?)?;
         for curve in &one.periods {
             let (start, end) = (parse_time(&curve.interval.start)?, parse_time(&curve.interval.end)?);
             let step = resolution(&curve.resolution)?;
             let rank = if start.timestamp() < QUARTER_HOURS_SINCE { -step } else { step };
-            let periods = periods(&curve.points, start, end, step, one.curve.as_deref().unwrap_or("A01"))?;
+            let mut periods = periods(&curve.points, start, end, step, one.curve.as_deref().unwrap_or("A01"))?;
+            periods.iter_mut().for_each(|period| period.price.0 = unit.per_mwh(period.price.0));
             by_interval.entry((start, end)).or_default().entry(rank).or_default().extend(periods);
         }
     }
-    let periods = by_interval.into_values().filter_map(|ranked| ranked.into_values().next()).flatten().collect();
-    Ok(Published { currency, periods })
-}
-
-fn the_only<'a>(values: impl Iterator<Item = &'a String>, what: &str) -> Result<Option<String>, String> {
-    let distinct: BTreeSet<_> = values.collect();
-    require!(distinct.len() <= 1, String::from, "the file mixes {what}: {}", shortened(&format!("{distinct:?}")));
-    Ok(distinct.into_iter().next().cloned())
+    Ok(by_interval.into_values().filter_map(|ranked| ranked.into_values().next()).flatten().collect())
 }
 
 fn resolution(text: &str) -> Result<TimeDelta, String> {
@@ -155,7 +177,7 @@ fn periods(points: &[Point], start: Time, end: Time, step: TimeDelta, curve: &st
         let within = (1..=steps).contains(&i64::from(*position));
         require!(within, String::from, "position {position} is outside the Period from {}", stamp(start));
         let from = start + step * (position - 1);
-        periods.push(Period { time: from..from + step, price: Price(*price), line: None });
+        periods.push(Period { time: from..from + step, step, price: Price(*price), line: None });
     }
     if curve == "A03" {
         periods.sort_by_key(|period| period.time.start);

@@ -1,14 +1,21 @@
 //! Market prices per slot, and estimates for the slots that have none.
 
+mod areas;
 mod entsoe;
-mod plain;
+mod json;
+mod layouts;
 mod read;
+mod rows;
+mod table;
+mod tree;
+mod unit;
 
 use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub(crate) use self::read::read_column;
+pub(crate) use self::read::read_target;
+pub use self::{areas::BiddingZone, read::PriceFile};
 use crate::{Price, Slot};
 
 const SLOTS_PER_DAY: usize = 96;

@@ -1,24 +1,58 @@
 //! Reads any price file. A layout's reader only lists its periods; putting them on the slots happens here, once.
 
-use std::ops::Range;
+use std::{
+    fmt,
+    ops::{Range, RangeInclusive},
+};
 
-use super::{entsoe, plain};
+use chrono::TimeDelta;
+use chrono_tz::Tz;
+
+use super::{
+    entsoe, json,
+    layouts::{LAYOUTS, Layout, TARGET},
+    table,
+    unit::Unit,
+};
 use crate::{
-    Price, Prices, ReadError, ReadOptions, Slot, Time, Tz,
+    Price, Prices, ReadError, ReadOptions, Slot, Table, Time,
     error::{figure, stamp},
     limits::{MAX_PRICE, MAX_PRICE_SLOTS},
     text::decode,
 };
 
+/// A file's prices, and how it was understood. It displays as a line for people.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PriceFile {
+    pub prices: Prices,
+    pub layout: &'static str,
+    pub area: Option<String>,
+    /// As the file has it, such as `p/kWh`. The prices are per MWh.
+    pub unit: String,
+    /// The zone that its times were read in, if they name none.
+    pub zone: Option<Tz>,
+    /// The auction that was read, if the file lacks the coupled day-ahead one.
+    pub side_auction: Option<String>,
+    /// The shortest and the longest time that one of its prices lasts.
+    pub steps: RangeInclusive<TimeDelta>,
+}
+
 /// What a file says.
 pub(super) struct Published {
-    pub currency: Option<String>,
+    pub layout: &'static str,
+    pub area: Option<String>,
+    /// `None` if there is no price.
+    pub unit: Option<Unit>,
+    pub zone: Option<Tz>,
+    pub side_auction: Option<String>,
     /// In any order.
     pub periods: Vec<Period>,
 }
 
 pub(super) struct Period {
     pub time: Range<Time>,
+    /// The length of the period, unless it stands for several with one price.
+    pub step: TimeDelta,
     pub price: Price,
     pub line: Option<u64>,
 }
@@ -31,31 +65,68 @@ impl Period {
 }
 
 impl Prices {
-    /// Reads the plain table `start,price`, ENTSO-E's XML, or the JSON that [`Prices`] is written as.
+    /// Reads a file that needs no options.
     pub fn read(file: &[u8]) -> Result<Self, ReadError> {
-        Self::read_with(file, &ReadOptions::default())
-    }
-
-    pub fn read_with(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
-        let text = &*decode(file)?;
-        let published = match text.trim_start().chars().next() {
-            Some('<') => entsoe::read(text.trim_start())?,
-            Some('{' | '[') => plain::read_json(text)?,
-            _ => plain::read_table(text, "price", options.timezone)?,
-        };
-        Ok(Self::new(published.currency, per_slot(&in_order(published.periods, "price")?, "price")?))
+        PriceFile::read(file, &ReadOptions::default()).map(|file| file.prices)
     }
 }
 
-/// Reads a table that has another `column` in place of the price. Messages call its values `what`.
-pub(crate) fn read_column(
-    text: &str,
-    column: &str,
-    what: &str,
-    zone: Option<Tz>,
-) -> Result<Vec<(Slot, f64)>, ReadError> {
-    let values = per_slot(&in_order(plain::read_table(text, column, zone)?.periods, what)?, what)?;
+impl PriceFile {
+    /// Reads ENTSO-E's XML, or a table or JSON in any known layout.
+    pub fn read(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
+        let text = &*decode(file)?;
+        let Published { layout, area, unit, zone, side_auction, periods } = match text.trim_start().chars().next() {
+            Some('<') => entsoe::read(text, options)?,
+            Some('{' | '[') => json::read(text, options)?,
+            _ => read_table(text, LAYOUTS, "price", options)?,
+        };
+        let lengths = || periods.iter().map(|period| period.step);
+        let steps = lengths().min().unwrap_or_default()..=lengths().max().unwrap_or_default();
+        let prices = per_slot(&in_order(periods, "price")?, "price")?;
+        let (unit, currency) = unit.map(|unit| (unit.to_string(), unit.currency)).unwrap_or_default();
+        Ok(Self { prices: Prices::new(currency, prices), layout, area, unit, zone, side_auction, steps })
+    }
+
+    /// Whether it has only exact times and prices per MWh, and so left nothing to be understood wrongly.
+    pub fn is_bare(&self) -> bool {
+        self.area.is_none() && self.zone.is_none() && self.unit == "per MWh"
+    }
+}
+
+impl fmt::Display for PriceFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "layout {}", self.layout)?;
+        self.side_auction.iter().try_for_each(|auction| write!(f, " ({auction}, not the main day-ahead auction)"))?;
+        write!(f, "; area {}; unit {}", self.area.as_deref().unwrap_or("not named"), self.unit)?;
+        write!(f, "; currency {}", self.prices.currency().unwrap_or("not named"))?;
+        self.zone.iter().try_for_each(|zone| write!(f, "; times in {zone}"))?;
+        let [shortest, longest] =
+            [self.steps.start(), self.steps.end()].map(|step| figure(step.as_seconds_f64() / 60.0));
+        write!(
+            f,
+            "; step {shortest}{} minutes",
+            if longest == shortest { String::new() } else { format!(" to {longest}") }
+        )?;
+        let (Some(span), count) = (self.prices.span(), self.prices.iter().count() as i64) else { return Ok(()) };
+        write!(f, "; {count} quarter-hours from {} to {}", span.start, span.end)?;
+        let missing = span.end - span.start - count;
+        if missing > 0 { write!(f, ", and {missing} with no price") } else { Ok(()) }
+    }
+}
+
+pub(crate) fn read_target(text: &str, options: &ReadOptions) -> Result<Vec<(Slot, f64)>, ReadError> {
+    let values = per_slot(&in_order(read_table(text, TARGET, "kw", options)?.periods, "target")?, "target")?;
     Ok(values.into_iter().map(|(slot, value)| (slot, value.0)).collect())
+}
+
+/// A table in none of the layouts is told what it lacks of the plain one, `start` and `column`.
+fn read_table(
+    text: &str,
+    layouts: &'static [Layout],
+    column: &str,
+    options: &ReadOptions,
+) -> Result<Published, ReadError> {
+    table::read(text, layouts, options)?.ok_or_else(|| Table::lacking(text, &["start", column]))
 }
 
 /// Sorts the periods and removes overlaps, which must agree on the price.
@@ -83,7 +154,7 @@ fn in_order(mut periods: Vec<Period>, what: &str) -> Result<Vec<Period>, ReadErr
 /// A slot's price is the mean over its time. It has none unless all of that time has one.
 fn per_slot(periods: &[Period], what: &str) -> Result<Vec<(Slot, Price)>, ReadError> {
     let mut prices = Vec::new();
-    let (mut current, mut covered, mut mean) = (None, chrono::TimeDelta::zero(), 0.0);
+    let (mut current, mut covered, mut mean) = (None, TimeDelta::zero(), 0.0);
     for period in periods {
         for slot in Slot::each(Slot::containing(period.time.start)..Slot::at_or_after(period.time.end)) {
             if current.replace(slot) != Some(slot) {

@@ -11,7 +11,12 @@ use csv::StringRecord;
 
 pub use self::lengths::row_lengths;
 use self::times::Times;
-use crate::{ReadError, limits::MAX_COLUMNS, text::quoted, time::needs_zone};
+use crate::{
+    ReadError,
+    limits::MAX_COLUMNS,
+    text::{quoted, shortened},
+    time::needs_zone,
+};
 
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
@@ -22,9 +27,19 @@ pub fn text_cell(text: &str) -> String {
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
+fn column_name(heading: &str) -> String {
+    heading.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_")
+}
+
+/// A number with no table around it to tell its decimal mark.
+pub(crate) fn parse_lone_number(text: &str) -> Result<f64, String> {
+    number::parse(text, '.', || None)
+}
+
 pub struct Table<'a> {
     text: &'a str,
     separator: u8,
+    header: StringRecord,
     /// In lower case, with `_` between words.
     columns: Vec<String>,
     header_line: u64,
@@ -37,35 +52,62 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Takes as the header the first row that has all these columns.
     pub fn with_columns(text: &'a str, required: &[&str]) -> Result<Self, ReadError> {
-        let mut closest: Option<(usize, Self)> = None;
+        let found = Self::find(text, |table| required.iter().all(|column| table.has(column)).then_some(()))?;
+        found.map(|(table, ())| table).ok_or_else(|| Self::lacking(text, required))
+    }
+
+    /// Takes as the header the first row of which `fit` makes something.
+    pub(crate) fn find<T>(
+        text: &'a str,
+        mut fit: impl FnMut(&Self) -> Option<T>,
+    ) -> Result<Option<(Self, T)>, ReadError> {
         for separator in *b",;\t" {
             let mut records = Records::new(text, separator);
             for _ in 0..=TITLE_ROWS {
                 let Some(header_line) = records.advance()? else { break };
-                let columns = records.cells.iter().map(|name| name.trim().to_lowercase().replace([' ', '-'], "_"));
+                if records.cells.len() > MAX_COLUMNS {
+                    return Err(ReadError::at(header_line, format!("the row has more than {MAX_COLUMNS} columns")));
+                }
                 let table = Self {
                     text,
                     separator,
-                    columns: columns.collect(),
+                    header: records.cells.clone(),
+                    columns: records.cells.iter().map(column_name).collect(),
                     header_line,
                     decimal_mark: OnceCell::new(),
                     only_points: OnceCell::new(),
                     times: Times::default(),
                 };
-                let found = required.iter().filter(|column| table.has(column)).count();
-                if found == required.len() {
-                    return Ok(table);
-                }
-                if closest.as_ref().is_none_or(|(most, _)| found > *most) {
-                    closest = Some((found, table));
+                if let Some(found) = fit(&table) {
+                    return Ok(Some((table, found)));
                 }
             }
         }
-        let (_, table) = closest.ok_or_else(|| ReadError::new("the file is empty"))?;
-        let missing: Vec<_> = required.iter().copied().filter(|column| !table.has(column)).collect();
-        let message =
-            format!("the header needs {}, but it is {}", missing.join(", "), quoted(&table.columns.join(",")));
-        Err(ReadError::at(table.header_line, message))
+        Ok(None)
+    }
+
+    /// Says what the row that comes closest to a header lacks.
+    pub(crate) fn lacking(text: &str, required: &[&str]) -> ReadError {
+        let (mut fewest, mut error) = (usize::MAX, ReadError::new("the file is empty"));
+        let searched = Table::find(text, |table| {
+            let missing: Vec<_> = required.iter().copied().filter(|column| !table.has(column)).collect();
+            if missing.len() < fewest {
+                let (needed, header) = (missing.join(", "), quoted(&table.columns.join(",")));
+                fewest = missing.len();
+                error = ReadError::at(table.header_line, format!("the header needs {needed}, but it is {header}"));
+            }
+            None::<()>
+        });
+        searched.err().unwrap_or(error)
+    }
+
+    /// As they are written.
+    pub(crate) fn headings(&self) -> impl Iterator<Item = &str> {
+        self.header.iter().map(str::trim)
+    }
+
+    pub(crate) fn header_line(&self) -> u64 {
+        self.header_line
     }
 
     fn columns(&self) -> impl Iterator<Item = &str> {
@@ -90,9 +132,6 @@ impl<'a> Table<'a> {
 
     /// Visits the rows below the header that are not empty. An error gets the row's line.
     pub fn for_each_row(&self, mut visit: impl FnMut(&Row) -> Result<(), String>) -> Result<(), ReadError> {
-        if self.columns.len() > MAX_COLUMNS {
-            return Err(ReadError::at(self.header_line, format!("the header has more than {MAX_COLUMNS} columns")));
-        }
         let mut names: Vec<_> = self.columns().collect();
         names.sort_unstable();
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -100,7 +139,8 @@ impl<'a> Table<'a> {
         }
         let mut records = Records::new(self.text, self.separator);
         while let Some(line) = records.advance()? {
-            if line <= self.header_line {
+            // Files that were joined have their header again.
+            if line <= self.header_line || records.cells == self.header {
                 continue;
             }
             if records.cells.iter().skip(self.columns.len()).any(|cell| !cell.trim().is_empty()) {
@@ -159,15 +199,24 @@ impl Row<'_> {
     /// Empty if the table has no such column.
     pub fn text(&self, column: &str) -> Result<&str, String> {
         let Some(index) = self.table.columns.iter().position(|name| name == column) else { return Ok("") };
-        self.cells.get(index).map(str::trim).ok_or_else(|| format!("the row ends before the column {column}"))
+        self.cell(index)
+    }
+
+    pub(crate) fn cell(&self, index: usize) -> Result<&str, String> {
+        let too_short = || format!("the row ends before the column {}", shortened(&self.table.columns[index]));
+        self.cells.get(index).map(str::trim).ok_or_else(too_short)
     }
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, String> {
+        self.parse(column, |cell| self.parse_number(cell))
+    }
+
+    pub(crate) fn parse_number(&self, cell: &str) -> Result<f64, String> {
         let usual_mark = if self.table.separator == b';' { ',' } else { '.' };
-        self.parse(column, |cell| match number::plain(cell) {
+        match number::plain(cell) {
             Some(number) if self.table.has_only_points() => Ok(number),
             _ => number::parse(cell, usual_mark, || self.table.decimal_mark()),
-        })
+        }
     }
 
     pub fn required<T>(&self, column: &str, read: fn(&Self, &str) -> Result<Option<T>, String>) -> Result<T, String> {

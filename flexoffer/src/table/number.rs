@@ -22,6 +22,9 @@ pub(super) fn parse(cell: &str, usual_mark: char, table_mark: impl FnOnce() -> O
 
 /// The decimal mark of a cell that is a number under only one.
 pub(super) fn evident_mark(cell: &str) -> Option<char> {
+    if !cell.contains(['.', ',']) || cell.contains(':') {
+        return None;
+    }
     match (with_mark(cell.trim(), '.'), with_mark(cell.trim(), ',')) {
         (Some(_), None) => Some('.'),
         (None, Some(_)) => Some(','),

@@ -39,10 +39,6 @@ impl Table<'_> {
         self
     }
 
-    fn date_order(&self) -> Option<DateOrder> {
-        *self.times.date_order.get_or_init(|| self.agreed(DateOrder::evident))
-    }
-
     fn repeats(&self, zone: Tz) -> &HashMap<Vec<String>, Repeats> {
         self.times.repeats.get_or_init(|| {
             let mut repeats = HashMap::<_, Repeats>::new();
@@ -78,8 +74,12 @@ impl Row<'_> {
         time.map(Some).map_err(|problem| format!("{column}: {problem}"))
     }
 
+    pub(crate) fn date_order(&self) -> Option<DateOrder> {
+        *self.table.times.date_order.get_or_init(|| self.table.agreed(DateOrder::evident))
+    }
+
     fn written(&self, column: &str) -> Result<Option<Written>, String> {
-        self.parse(column, |cell| Written::parse(cell, || self.table.date_order()))
+        self.parse(column, |cell| Written::parse(cell, || self.date_order()))
     }
 
     fn place_column(&self) -> &'static str {

@@ -1,11 +1,11 @@
 //! `vme prices`
 
 use std::{
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
     path::{Path, PathBuf},
 };
 
-use flexoffer::{Prices, ReadOptions, Tz};
+use flexoffer::{PriceFile, Prices, ReadOptions, Tz};
 
 use super::input;
 use crate::exit::{Failure, Outcome};
@@ -26,8 +26,18 @@ impl ReadFlags {
         ReadOptions { area: self.area.clone(), timezone: self.timezone }
     }
 
+    /// Says how the file was understood, so that a wrong one is noticed, unless it names nothing but prices.
     pub fn read_prices(&self, path: &Path) -> Result<Prices, Failure> {
-        input::read(path, |file| Prices::read_with(file, &self.options()))
+        let file = self.read(path)?;
+        if !file.is_bare() {
+            // On a terminal, the line takes the place of a spinner.
+            eprintln!("{}Read prices: {file}.", if io::stderr().is_terminal() { "\r" } else { "" });
+        }
+        Ok(file.prices)
+    }
+
+    fn read(&self, path: &Path) -> Result<PriceFile, Failure> {
+        input::read(path, |file| PriceFile::read(file, &self.options()))
     }
 }
 
@@ -37,7 +47,8 @@ pub fn parse_zone(name: &str) -> Result<Tz, &'static str> {
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// A table of `start,price`, or ENTSO-E's XML
+    /// A table of `start,price`, or a file from ENTSO-E, Energinet, SMARD, Nord Pool, aWATTar, Energy-Charts, Octopus
+    /// or Tibber
     file: PathBuf,
     #[command(flatten)]
     flags: ReadFlags,
@@ -45,16 +56,13 @@ pub struct Show {
 
 impl Show {
     pub fn run(self) -> Result<Outcome, Failure> {
-        let prices = self.flags.read_prices(&self.file)?;
-        match print(&prices) {
+        let file = self.flags.read(&self.file)?;
+        match print(&file.prices) {
             // A reader such as `head` has seen enough.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
             other => other?,
         }
-        if let Some(span) = prices.span() {
-            let (count, currency) = (prices.iter().count(), prices.currency().unwrap_or("the file's currency"));
-            eprintln!("{count} quarter-hours from {}, in {currency} per MWh.", input::period(&span));
-        }
+        eprintln!("Read prices: {file}.");
         Ok(Outcome::Done)
     }
 }
