@@ -7,7 +7,7 @@ use axum::{
     body::Bytes,
     extract::{Query, State},
 };
-use flexoffer::{Grid, Price, Prices, Slot, Time};
+use flexoffer::{Grid, Price, PriceFile, Prices, Slot, Time};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use vme_migrations::{Read, Row, Transaction};
@@ -17,7 +17,13 @@ use vme_service::{
     sha256,
 };
 
-use crate::{Market, clearing::triggers::Change, curtailments, settings::Gate};
+use crate::{
+    Market,
+    clearing::triggers::Change,
+    curtailments,
+    settings::Gate,
+    upload::{Refusal, Upload},
+};
 
 pub const KIND: &str = "market";
 /// The audit trail keeps a file of up to this size whole, and of any other its hash.
@@ -44,6 +50,29 @@ impl Market {
         let edge = |sql, slot: Slot| self.database.integer(sql, vec![slot.0.into(), PRICES_PER_ESTIMATE.into()]);
         let from = edge(before, slots.start).await?.map_or(slots.start, Slot);
         self.prices(from..edge(after, slots.end).await?.map_or(slots.end, |last| Slot(last + 1))).await
+    }
+
+    pub(crate) async fn store_prices(&self, prices: &Prices, deed: Deed) -> Result<()> {
+        let mut transaction = self.database.write().await?;
+        check_currency(&mut transaction, prices).await?;
+        if let Some(currency) = prices.currency() {
+            transaction.put_document(KIND, "currency", &currency).await?;
+        }
+        let rows = prices.iter().map(|(slot, price)| [slot.0.into(), price.0.into()]).collect();
+        transaction
+            .for_rows("INSERT INTO prices {rows} ON CONFLICT (slot) DO UPDATE SET price = excluded.price", rows)
+            .await?;
+        let stored = self.commit_change(transaction, Change::Conditions, vec![changed("prices")?, deed.into()]).await;
+        self.judge_prices_soon();
+        stored
+    }
+
+    async fn store_grid(&self, grid: &Grid, deed: Deed) -> Result<()> {
+        let mut transaction = self.database.write().await?;
+        let open = Gate::read(&mut transaction).await?.first_open(self.context.now());
+        retire_grid(&mut transaction, open).await?;
+        transaction.put_document(KIND, "grid", grid).await?;
+        self.commit_change(transaction, Change::Conditions, vec![changed("grid")?, deed.into()]).await
     }
 
     /// As it was last put.
@@ -105,26 +134,48 @@ pub async fn show_prices(State(market): State<Market>, Query(period): Query<Peri
 }
 
 /// Adds to the known prices. Where a slot has one already, the new one holds.
-pub async fn set_prices(State(market): State<Market>, caller: Caller, file: Bytes) -> Result<Json<Value>> {
-    let audited = describe(&file);
-    let prices = compute(move || Prices::read(&file).map_err(Problem::invalid)).await?;
-    let mut transaction = market.database.write().await?;
-    match (transaction.document::<String>(KIND, "currency").await?, prices.currency()) {
-        (Some(known), Some(new)) if known != new => {
-            return Err(Problem::conflict(format!("these prices are in {new}, but the market's are in {known}")));
-        }
-        (None, Some(new)) => transaction.put_document(KIND, "currency", &new).await?,
-        _ => {}
+pub async fn set_prices(
+    State(market): State<Market>,
+    caller: Caller,
+    Query(upload): Query<Upload>,
+    body: Bytes,
+) -> Result<Json<Value>, Refusal> {
+    let audited = describe(&body);
+    let file = upload.read(move |options| PriceFile::read(&body, options)).await?;
+    let mut read = summary(&file);
+    if upload.preview {
+        check_currency(&market.database, &file.prices).await?;
+        read["prices"] = file.prices.iter().map(|(start, price)| json!({"start": start, "price": price})).collect();
+    } else {
+        let deed = Deed::new(&caller.name, "prices.set", json!({"read": read, "file": audited}));
+        market.store_prices(&file.prices, deed).await?;
     }
-    let rows = prices.iter().map(|(slot, price)| [slot.0.into(), price.0.into()]).collect();
-    transaction
-        .for_rows("INSERT INTO prices {rows} ON CONFLICT (slot) DO UPDATE SET price = excluded.price", rows)
-        .await?;
-    let (from, to) = prices.span().map(|span| (span.start, span.end)).unzip();
-    let read = json!({"slots": prices.iter().count(), "from": from, "to": to, "currency": prices.currency()});
-    let deed = Deed::new(&caller.name, "prices.set", json!({"read": read, "file": audited}));
-    market.commit_change(transaction, Change::Conditions, vec![changed("prices")?, deed.into()]).await?;
     Ok(Json(read))
+}
+
+/// How a price file was understood.
+pub fn summary(file: &PriceFile) -> Value {
+    let (from, to) = file.prices.span().map(|span| (span.start, span.end)).unzip();
+    let auction = file.side_auction.as_ref().map(|auction| format!(", {auction}")).unwrap_or_default();
+    json!({
+        "layout": format!("{}{auction}", file.layout),
+        "area": file.area,
+        "unit": file.unit,
+        "currency": file.prices.currency(),
+        "stepSeconds": file.steps.start().num_seconds(),
+        "slots": file.prices.iter().count(),
+        "from": from,
+        "to": to,
+    })
+}
+
+async fn check_currency(source: impl Read, prices: &Prices) -> Result<()> {
+    match (source.document::<String>(KIND, "currency").await?, prices.currency()) {
+        (Some(known), Some(new)) if !known.eq_ignore_ascii_case(new) => {
+            Err(Problem::conflict(format!("these prices are in {new}, but the market's are in {known}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub async fn show_grid(State(market): State<Market>) -> Result<Json<Grid>> {
@@ -132,17 +183,21 @@ pub async fn show_grid(State(market): State<Market>) -> Result<Json<Grid>> {
 }
 
 /// Replaces the whole grid.
-pub async fn set_grid(State(market): State<Market>, caller: Caller, file: Bytes) -> Result<Json<Value>> {
-    let audited = describe(&file);
-    let grid = compute(move || Grid::read(&file).map_err(Problem::invalid)).await?;
+pub async fn set_grid(
+    State(market): State<Market>,
+    caller: Caller,
+    Query(upload): Query<Upload>,
+    body: Bytes,
+) -> Result<Json<Value>, Refusal> {
+    let audited = describe(&body);
+    let grid = upload.read(move |options| Grid::read_with(&body, options)).await?;
     vme_planner::check_grid(&grid).map_err(Problem::invalid)?;
-    let mut transaction = market.database.write().await?;
-    let open = Gate::read(&mut transaction).await?.first_open(market.context.now());
-    retire_grid(&mut transaction, open).await?;
-    transaction.put_document(KIND, "grid", &grid).await?;
-    let read = json!({"locations": grid.locations().len()});
-    let deed = Deed::new(&caller.name, "limits.set", json!({"read": read, "file": audited}));
-    market.commit_change(transaction, Change::Conditions, vec![changed("grid")?, deed.into()]).await?;
+    let mut read = json!({"locations": grid.locations().len()});
+    if upload.preview {
+        read["grid"] = json!(grid);
+    } else {
+        market.store_grid(&grid, Deed::new(&caller.name, "limits.set", json!({"read": read, "file": audited}))).await?;
+    }
     Ok(Json(read))
 }
 

@@ -6,17 +6,21 @@ mod books;
 mod clearing;
 mod conditions;
 mod curtailments;
+mod feed;
 mod load;
 mod packed;
 mod positions;
 mod settings;
 mod tariffs;
+mod upload;
 
 use std::sync::Arc;
 
 use vme_metering::Meters;
 use vme_migrations::Database;
 use vme_service::{Api, Context, ErrorForm, Outbox, Result, Routes, Service, events::OFFERS_MOVED};
+
+pub use self::feed::Source;
 
 #[derive(Clone)]
 struct Market {
@@ -27,9 +31,11 @@ struct Market {
     /// Held for a whole clearing, so that no room is sold twice.
     clearing: Arc<tokio::sync::Mutex<()>>,
     meetings: Arc<clearing::meeting::Meetings>,
+    /// Where prices are fetched from.
+    source: Option<Arc<Source>>,
 }
 
-pub async fn start(context: Context, database: Database) -> Result<Service> {
+pub async fn start(context: Context, database: Database, source: Option<Source>) -> Result<Service> {
     let outbox = Outbox::new(&context, &database);
     let market = Market {
         meters: Meters::start(&context, &database, &outbox).await?,
@@ -38,8 +44,10 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         database,
         clearing: Arc::default(),
         meetings: Arc::default(),
+        source: source.map(Arc::new),
     };
     market.resume();
+    market.start_fetching().await?;
     let (bills, book) = bills::start(&market).await?;
     Ok(Routes::new(&context)
         .merge(load::routes(&context), market.clone())
@@ -47,6 +55,7 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         .merge(bills, book)
         .get(Api::PRICES, "/prices", conditions::show_prices)
         .put(Api::SET_PRICES, "/prices", conditions::set_prices)
+        .get(Api::SET_PRICES, "/prices/source", feed::show)
         .get(Api::GRID, "/grid", conditions::show_grid)
         .put(Api::SET_GRID, "/grid", conditions::set_grid)
         .get(Api::SET_GRID, "/curtailments", curtailments::list)

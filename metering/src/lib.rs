@@ -28,6 +28,7 @@ use vme_service::{Api, Context, Outbox, Result, Routes};
 
 use self::settings::Settings;
 pub use self::{
+    alerts::STALE_PRICES,
     day::Day,
     history::{Changes, HomeDay, MAIN_METER},
     schedules::Scheduled,

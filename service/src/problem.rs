@@ -105,6 +105,10 @@ pub enum ErrorForm {
     Arrowhead,
 }
 
+/// As a response's extension: an object whose members are added to the problem document.
+#[derive(Clone)]
+pub struct Members(pub serde_json::Value);
+
 /// Response middleware that writes every error in one form.
 pub async fn explain_errors(State(form): State<ErrorForm>, response: Response) -> Response {
     if response.status().as_u16() < 400 {
@@ -116,7 +120,10 @@ pub async fn explain_errors(State(form): State<ErrorForm>, response: Response) -
     let detail = if text.is_empty() { title.into() } else { String::from_utf8_lossy(&text) };
     let (content_type, document) = match form {
         ErrorForm::ProblemDocument => {
-            ("application/problem+json", json!({"title": title, "status": head.status.as_u16(), "detail": detail}))
+            let mut document = head.extensions.remove().map_or(json!({}), |Members(members)| members);
+            (document["title"], document["status"]) = (title.into(), head.status.as_u16().into());
+            document["detail"] = detail.into();
+            ("application/problem+json", document)
         }
         ErrorForm::Arrowhead => {
             let kind;

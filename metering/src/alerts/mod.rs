@@ -17,6 +17,8 @@ pub use self::rules::Rule;
 use self::survey::Findings;
 use crate::{Meters, pace::Pace};
 
+/// The rule of the alert that needs no setting, and the market's document that holds its detail while it lasts.
+pub const STALE_PRICES: &str = "stale-prices";
 /// After a start, the readings that could not be sent meanwhile get so long to come.
 const MINUTES_AFTER_A_START: i64 = 5;
 
@@ -70,12 +72,17 @@ impl Meters {
     pub(crate) fn watch(&self) {
         self.alerts.pace.rest(self.context.now(), MINUTES_AFTER_A_START);
         // Also without rules, since a stop may have come between their removal and the end of their alerts.
+        self.check_alerts();
+    }
+
+    /// As soon as the pace allows.
+    pub fn check_alerts(&self) {
         self.check_alerts_by(self.alerts.pace.next(self.context.now()));
     }
 
     pub(crate) fn check_alerts_soon(&self) {
         if !self.settings().alerts.is_empty() {
-            self.check_alerts_by(self.alerts.pace.next(self.context.now()));
+            self.check_alerts();
         }
     }
 

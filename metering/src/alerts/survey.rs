@@ -10,7 +10,7 @@ use serde::Deserialize;
 use vme_migrations::Read;
 use vme_service::{Result, compute};
 
-use super::{Subject, rules::Kind};
+use super::{STALE_PRICES, Subject, rules::Kind};
 use crate::{
     Day, HomeDay, Metered, Meters, Series,
     day::{MINUTE, time},
@@ -72,6 +72,9 @@ impl Meters {
                 let detail = format!("it has not confirmed the schedules of clearing {}", late.clearing);
                 findings.insert(Subject::of(name, &late.trader, None), detail);
             }
+        }
+        if let Some(detail) = self.database.document::<Option<String>>("market", STALE_PRICES).await?.flatten() {
+            findings.insert(Subject { rule: STALE_PRICES.into(), owner: None, device: None, location: None }, detail);
         }
         let watching = Vec::from_iter(settings.alerts.values().filter(|rule| rule.slots() > 0));
         if let Some(length) = watching.iter().map(|rule| rule.slots() as i64).max() {

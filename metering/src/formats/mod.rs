@@ -31,6 +31,8 @@ pub struct Defaults {
     pub device: Option<String>,
     /// The length of an interval.
     pub minutes: Option<u16>,
+    /// The zone of a table's times that name none.
+    pub timezone: Option<flexoffer::Tz>,
 }
 
 /// Whose meter has the id that the XML gives it.

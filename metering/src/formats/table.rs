@@ -22,6 +22,7 @@ pub fn read(text: &str, defaults: &Defaults, sink: Sink) -> Result<(), String> {
     let mut read = || -> Result<(), ReadError> {
         let found = VALUES.iter().find_map(|column| Table::with_columns(text, &[column]).ok());
         let table = found.map_or_else(|| Table::with_columns(text, &["energy"]), Ok)?;
+        let table = table.in_zone(defaults.timezone).series_by(&["owner", "device", "direction"]);
         let known = [&VALUES[..], &OTHERS].concat();
         RESEMBLANCES.iter().try_for_each(|(column, hint)| table.refuse_misspelling(column, hint, &known))?;
         table.for_each_row(|row| sink(row.line, fields(row).and_then(|fields| fields.check(defaults))))

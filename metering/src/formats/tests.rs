@@ -73,7 +73,8 @@ fn every_form_gives_the_same_reading() {
 
 #[test]
 fn the_request_can_say_what_the_readings_do_not() {
-    let defaults = Defaults { owner: Some("anna".into()), device: Some("Main".into()), minutes: Some(30) };
+    let defaults =
+        Defaults { owner: Some("anna".into()), device: Some("Main".into()), minutes: Some(30), timezone: None };
     let reader = Reader { defaults: &defaults, meters: &BTreeMap::new(), speaks_for_others: true };
     for table in ["start,energy\n2030-03-05T08:00Z,-2", "end,energy\n2030-03-05T08:30Z,-2"] {
         assert_eq!(read_with(&reader, table).unwrap(), ["anna/main 08:00-08:30 Net -2"]);

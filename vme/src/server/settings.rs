@@ -10,9 +10,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use axum::http::uri::Authority;
 use clap::{ValueEnum, builder::BoolishValueParser};
-use flexoffer::Time;
+use flexoffer::{Time, Tz};
 use rustls::pki_types::ServerName;
 use serde::{Deserialize, Deserializer};
+use vme_market::Source;
 use vme_migrations::Storage;
 use xep0332::BareJid;
 
@@ -103,6 +104,21 @@ pub struct Choices {
     /// Requests a second for each caller but the operator; 0 for no limit [default: 500]
     #[arg(long, env = "VME_RATE_LIMIT", value_name = "N")]
     pub rate_limit: Option<u32>,
+    /// Fetch prices each day from entsoe, energy-charts, awattar or a URL, with any token in VME_PRICE_TOKEN
+    #[arg(long, env = "VME_PRICE_SOURCE", hide_env_values = true, value_name = "NAME|URL")]
+    pub price_source: Option<String>,
+    /// The bidding zone to fetch, such as DE-LU
+    #[arg(long, env = "VME_PRICE_AREA", value_name = "NAME")]
+    pub price_area: Option<String>,
+    /// The zone of fetched times that name none
+    #[arg(long, env = "VME_PRICE_TIMEZONE", value_name = "ZONE")]
+    pub price_timezone: Option<Tz>,
+    /// Another address for the API of the publisher that --price-source names
+    #[arg(long, env = "VME_PRICE_API", hide_env_values = true, value_name = "URL")]
+    pub price_api: Option<String>,
+    #[arg(skip = std::env::var("VME_PRICE_TOKEN").ok())]
+    #[serde(skip)]
+    pub price_token: Option<String>,
     /// Treat a caller with no identity as the operator, for Arrowhead's plain mode. Only on loopback
     #[arg(long, env = "VME_INSECURE", num_args = 0..=1, require_equals = true, default_missing_value = "true",
         value_parser = BoolishValueParser::new(), value_name = "BOOL", hide_possible_values = true)]
@@ -132,6 +148,7 @@ pub struct Settings {
     pub components: SocketAddr,
     pub component_secret: String,
     pub rate_limit: Option<NonZeroU32>,
+    pub price_source: Option<Source>,
     pub insecure: bool,
     pub simulated_time: Option<Time>,
 }
@@ -154,7 +171,15 @@ impl Choices {
         let (tls_cert, tls_key) = (self.tls_cert.or(file.tls_cert), self.tls_key.or(file.tls_key));
         ensure!(tls_cert.is_some() == tls_key.is_some(), "--tls-cert and --tls-key go together");
 
+        let set = |own: Option<String>, file| own.or(file).filter(|text| !text.trim().is_empty());
+        let (area, api) = (set(self.price_area, file.price_area), set(self.price_api, file.price_api));
+        let token = set(self.price_token, None).map(|token| token.trim().to_owned());
+        let price_source = set(self.price_source, file.price_source).filter(|_| parts.contains_key(&Part::Market));
+        let timezone = self.price_timezone.or(file.price_timezone);
+        let price_source = price_source.map(|source| Source::new(&source, api.as_deref(), area, timezone, token));
+
         let settings = Settings {
+            price_source: price_source.transpose().map_err(anyhow::Error::msg)?,
             storage: Storage::new(&data.join(folder::DATABASES), self.database.or(file.database).as_deref())?,
             domain: domain(&data, &parts, self.domain.or(file.domain))?,
             data,

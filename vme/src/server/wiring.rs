@@ -194,7 +194,9 @@ async fn start_services(
     for (part, name) in host.settings.parts.iter().filter(|(part, _)| **part != Part::Core) {
         let (context, database) = (connect(name).await?, databases[part].clone());
         let (role, service) = match part {
-            Part::Market => (Role::Market, vme_market::start(context.clone(), database).await?),
+            Part::Market => {
+                (Role::Market, vme_market::start(context.clone(), database, host.settings.price_source.clone()).await?)
+            }
             Part::Aggregator => (Role::Aggregator, vme_aggregator::start(context.clone(), database).await?),
             _ => (Role::Agent, flexoffer_agent::start(context.clone(), database).await?.0),
         };

@@ -118,6 +118,8 @@ pub struct Server {
     pub xmpp: String,
     /// Where other processes join it.
     pub components: String,
+    /// Added to the environment of `serve`.
+    pub variables: Vec<(&'static str, &'static str)>,
 }
 
 impl Server {
@@ -142,6 +144,7 @@ impl Server {
             https: String::new(),
             xmpp: String::new(),
             components: String::new(),
+            variables: Vec::new(),
         }
     }
 
@@ -181,6 +184,7 @@ impl Server {
         serve
             .args(flags)
             .env("VME_COMPONENT_SECRET", SECRET)
+            .envs(self.variables.iter().copied())
             .envs(self.database.iter().map(|url| ("VME_DATABASE", url)));
         serve.stderr(File::options().create(true).append(true).open(self.path("log")).unwrap());
         serve

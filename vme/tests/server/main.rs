@@ -27,6 +27,7 @@ mod outside;
 mod overview;
 #[cfg(unix)]
 mod postgres;
+mod prices;
 mod registry;
 mod rounds;
 mod routes;

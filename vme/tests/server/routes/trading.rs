@@ -6,6 +6,7 @@ use super::*;
 pub const TABLE: &[(&str, &str, Whose)] = &[
     ("GET /market/prices", "home trader grid", NobodysOwn),
     ("PUT /market/prices", NONE, NobodysOwn),
+    ("GET /market/prices/source", NONE, NobodysOwn),
     ("GET /market/prices/local", "home trader grid", NobodysOwn),
     ("GET /market/grid", "trader grid", NobodysOwn),
     ("PUT /market/grid", "grid", NobodysOwn),
