@@ -7,8 +7,10 @@ mod offer_files;
 mod offers;
 mod prices;
 mod properties;
+mod publishers;
 mod schedules;
 mod targets;
+mod times;
 
 use flexoffer::{Offer, Parsed, Slot, Time};
 use serde_json::{Value, json};

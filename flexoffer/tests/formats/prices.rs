@@ -64,7 +64,10 @@ fn a_bad_table_names_the_cause() {
         ("start,price\n@12:00Z,1\n@12:00Z,2\n", "line 3: the price 2 from 2027-01-05T12:00:00Z conflicts with 1"),
         ("start,price\n@12:00Z,1\n@13:00Z,2\n@14:30Z,3\n", "line 4: start 2027-01-05T14:30:00Z is off the step"),
         ("start,price\n@12:00Z,1\n2127-01-05T12:00Z,2\n", "past 1000000 quarter-hours"),
-        ("{\"prices\": [{\"start\": \"@12:00Z\",\n\"price\": true}]}", "line 2: prices[0].price: invalid type"),
+        (
+            "{\"prices\": [{\"start\": \"@12:00Z\",\n\"price\": true}]}",
+            "line 2: price: this is neither a number nor text",
+        ),
     ] {
         assert_says(read(text).unwrap_err(), part);
     }
@@ -138,9 +141,9 @@ fn a_bad_entsoe_document_names_the_cause() {
     for (text, part) in [
         (refusal.to_owned(), "ENTSO-E sent no prices: No data"),
         ("<html></html>".to_owned(), "root is \"html\""),
-        (publication(&(area("north") + &area("south"))), "mixes areas: {\"north\", \"south\"}"),
+        (publication(&(area("north") + &area("south"))), "2 areas; choose with --area or ?area= from: north, south"),
         (publication(&(series.replace("EUR", "PLN") + &series)), "mixes currencies"),
-        (publication(&series.replace("MWH", "KWH")), "per \"KWH\""),
+        (publication(&series.replace("MWH", "MAW")), "is not money per MWh"),
         (publication(&series.replace("PT60M", "PT0M")), "resolution \"PT0M\""),
         (publication(&time_series("", "PT60M", &[(3, 1.0)])), "position 3 is outside"),
         (

@@ -5,9 +5,9 @@ use std::{error::Error, time::Duration};
 use chrono::{DateTime, TimeDelta};
 use flexoffer::{PriceFile, Time};
 use reqwest::{Client, Response, StatusCode, Url, header::RETRY_AFTER, redirect::Policy};
-use vme_service::compute;
+use vme_service::{compute, is_loopback};
 
-use super::source::{Source, is_loopback};
+use super::source::Source;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -94,7 +94,7 @@ fn client(url: &Url) -> reqwest::Result<Client> {
         .https_only(url.scheme() == "https")
         // It would show the URL, with the token, to wherever a redirect leads.
         .referer(false);
-    if is_loopback(url) { builder.no_proxy() } else { builder }.build()
+    if url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()
 }
 
 /// The header has either seconds or a date.

@@ -3,7 +3,7 @@
 use chrono::{Days, NaiveDate};
 use flexoffer::{BiddingZone, ReadOptions, Time, Tz};
 use reqwest::Url;
-use vme_service::{path_segment, sha256};
+use vme_service::{is_loopback, path_segment, sha256};
 
 use super::calendar::midnight;
 
@@ -84,7 +84,7 @@ impl Source {
         if template.contains("{token}") && token.is_none() {
             return Err("this price-source needs a token in VME_PRICE_TOKEN".into());
         }
-        if token.is_some() && url.scheme() == "http" && !is_loopback(&url) {
+        if token.is_some() && url.scheme() == "http" && !url.host_str().is_some_and(is_loopback) {
             return Err("VME_PRICE_TOKEN would be sent in the clear: use an https URL".into());
         }
         Ok(Self {
@@ -142,9 +142,4 @@ impl Publisher {
         let api = api.unwrap_or(usual).trim();
         Ok(format!("{api}{}{query}", if api.contains('?') { '&' } else { '?' }))
     }
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }

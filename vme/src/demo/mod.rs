@@ -18,7 +18,10 @@ use flexoffer::{Prices, Slot};
 use tokio::time::{Instant, sleep_until};
 use vme_service::OPERATOR;
 
-use self::{neighbourhood::Neighbourhood, world::{DAY, HOUR}};
+use self::{
+    neighbourhood::Neighbourhood,
+    world::{DAY, HOUR},
+};
 use crate::{
     block_on,
     client::Http,

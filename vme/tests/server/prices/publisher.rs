@@ -126,7 +126,7 @@ async fn energy_charts(State(publisher): State<Publisher>, Query(keys): Keys) ->
     if hours.is_empty() || keys["bzn"] != "DE-LU" {
         return (StatusCode::NOT_FOUND, "no content available").into_response();
     }
-    let (seconds, prices): (Vec<_>, Vec<_>) = hours.iter().map(|(time, price)| (time.timestamp(), price)).unzip();
+    let (seconds, prices): (Vec<_>, Vec<_>) = hours.iter().map(|&(time, price)| (time.timestamp(), price)).unzip();
     Json(json!({"unix_seconds": seconds, "price": prices, "unit": "EUR / MWh"})).into_response()
 }
 
