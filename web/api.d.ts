@@ -16,6 +16,13 @@ declare namespace Api {
     prices: { start: string; price: number; estimated?: boolean }[];
   }
 
+  interface LocalPrice {
+    start: string;
+    outsidePrice: number;
+    fees: number;
+    estimated: boolean;
+  }
+
   interface LoadSlot {
     start: string;
     baseKw: number;

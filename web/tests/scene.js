@@ -33,7 +33,7 @@ export function scene(name, play, start = at("08:00")) {
     const open = async (link, options = {}) => {
       contexts.push(await browser.newContext({ viewport: DESKTOP, timezoneId: "UTC", ...options }));
       const page = await contexts.at(-1).newPage();
-      page.setDefaultTimeout(60_000);
+      page.setDefaultTimeout(15_000);
       page.on("pageerror", (error) => errors.push(error.stack));
       page.on("console", (line) => line.type() === "error" && errors.push(`${line.text()} ${line.location().url}`));
       await page.goto(link);
@@ -57,7 +57,10 @@ export function scene(name, play, start = at("08:00")) {
 }
 
 /** Waits until the text is shown. */
-export const sees = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();
+export async function sees(scope, text) {
+  const found = scope.getByText(text).filter({ visible: true }).first();
+  await found.waitFor().catch(async () => assert.fail(`${text} is not in:\n${await found.page().innerText("body")}`));
+}
 
 export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
 

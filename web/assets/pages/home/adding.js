@@ -92,12 +92,8 @@ export function addDevice(owner) {
   ]);
   const fields = [field("Name", "name", { placeholder: "Washer" }), kindsOf("Kind", Object.fromEntries(kinds))];
   ask("Add a device", fields, "Add", async (values) => {
-    // Rules go by the home's clock, which its first device sets unless something else has.
-    const [{ ders }, { timezone }] = await Promise.all([
-      get("/agent/ders", { owner, limit: 1 }),
-      get("/agent/home", { owner }),
-    ]);
-    if (!ders.length && timezone === "UTC") {
+    // Rules go by the home's clock.
+    if (!(await get("/agent/home", { owner })).timezone) {
       await call("PUT", "/agent/home", { owner }, { timezone: Intl.DateTimeFormat().resolvedOptions().timeZone });
     }
     await call("POST", "/agent/ders", { owner }, describe(values));

@@ -35,9 +35,11 @@ export async function home({ parts, query, session, now }) {
   const windows = [shown, ...outlines.flatMap((outline) => (outline ? windowOf(outline) : []))];
   const [from, to] = [least(windows.map(({ from }) => from)), greatest(windows.map(({ to }) => to))];
   const period = periodQuery({ from: Math.max(from, now - DAY), to: Math.min(to, now + 3 * DAY) });
-  /** @type {Api.Prices} */
+  /** @type {{prices: Api.LocalPrice[]}} */
   const local = await get("/market/prices/local", { location, ...period });
-  const prices = { ...local, currency: bills.currency ?? undefined };
+  // A home that follows its schedules pays no congestion price: its aggregator does.
+  const paid = local.prices.map((slot) => ({ ...slot, price: slot.outsidePrice + slot.fees }));
+  const prices = { prices: paid, currency: bills.currency ?? undefined };
 
   const add = button("Add a device", () => addDevice(owner));
   const others =
@@ -59,7 +61,8 @@ export async function home({ parts, query, session, now }) {
     saving(bills),
     ders.length ? h("div", { class: "devices" }, cards) : card("Devices", nothing),
     pager(query, next),
-    prices.prices.length > 0 && card("The price here", timeline("The price here", shown, [priceLane(prices, 140)])),
+    prices.prices.length > 0 &&
+      card("The price, with the grid's fees", timeline("The price", shown, [priceLane(prices, 140)])),
   ];
 }
 

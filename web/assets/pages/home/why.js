@@ -125,6 +125,7 @@ export function explainPlan(device, outline, { prices }, now) {
   if (!outline?.schedule) return { headline, why: `It will be done by ${deadline}, whatever happens.` };
   const known = new Map(prices.map(({ start, price }) => [Date.parse(start), price]));
   const why = reason(device, outline, outline.schedule, (time) => known.get(slotOf(time)) ?? NaN, deadline, now);
-  const isGuess = prices.some(({ start, estimated }) => estimated && Date.parse(start) < Date.parse(offer.deadline));
+  const isAhead = (/** @type {number} */ slot) => now <= slot && slot < Date.parse(offer.deadline);
+  const isGuess = prices.some(({ start, estimated }) => estimated && isAhead(Date.parse(start)));
   return { headline, why: `${capitalised(why)}.${isGuess ? " Some of the prices are still estimates." : ""}` };
 }
