@@ -112,7 +112,11 @@ pub(super) fn read(
     table.for_each_row(|row| {
         let record = Cells { row, columns: &columns };
         let area = Some(record.text(layout.area)?).filter(|area| !area.is_empty()).unwrap_or(area_in_header);
-        if rows.picker.takes(area)? { rows.add(&record, price_field, unit) } else { Ok(()) }
+        if matches!(price, Quoted::AreaColumns(_)) || rows.picker.takes(area)? {
+            rows.add(&record, price_field, unit)
+        } else {
+            Ok(())
+        }
     })?;
     rows.finish().map(Some)
 }
