@@ -120,7 +120,7 @@ impl Layout {
 
 /// The length of the object that starts the text, if that is JSON. It looks at 64 bytes at a time, with a bit for each.
 fn object_length(text: &[u8]) -> Option<usize> {
-    let (chunks, remainder) = text.starts_with(b"{").then(|| text.as_chunks::<64>())?;
+    let (chunks, remainder) = text.starts_with(b"{").then_some(text.as_chunks::<64>())?;
     let mut last = [0; 64];
     last[..remainder.len()].copy_from_slice(remainder);
     let (mut depth, mut in_string, mut escaped_next) = (0_usize, 0_u64, 0_u64);

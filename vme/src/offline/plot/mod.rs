@@ -37,6 +37,13 @@ struct Curve {
     by_day: Summary,
 }
 
+impl Curve {
+    fn series(&self, values: &[f64]) -> Series {
+        let Self { name, colour, mark, .. } = *self;
+        Series { name, colour, mark, steps: values.iter().map(|&value| [value, 0.0]).collect() }
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Summary {
     MeanAndRange,
@@ -161,33 +168,30 @@ fn load_panel(problem: &Problem, loads: &Loads, index: usize) -> Panel {
 
 /// A short period is drawn slot by slot. A long one is drawn day by day, beside its average day.
 fn charts<'a>(panel: &Panel, timeline: &'a Timeline) -> Vec<Chart<'a>> {
-    let chart = |title, axis, values: &dyn Fn(&Curve) -> Vec<(Mark, Vec<[f64; 2]>)>| {
-        let series = |curve: &Curve| {
-            let Curve { name, colour, .. } = *curve;
-            values(curve).into_iter().map(move |(mark, steps)| Series { name, colour, mark, steps })
-        };
-        Chart { title, height: panel.height, axis, series: panel.curves.iter().flat_map(series).collect() }
+    let chart = |title, axis, series: &dyn Fn(&Curve) -> Vec<Series>| Chart {
+        title,
+        height: panel.height,
+        axis,
+        series: panel.curves.iter().flat_map(series).collect(),
     };
-    let plain = |mark, values: &[f64]| (mark, values.iter().map(|&value| [value, 0.0]).collect());
     let Some(days) = &timeline.days else {
-        return vec![chart(panel.title.clone(), &timeline.axis, &|curve| vec![plain(curve.mark, &curve.values)])];
+        return vec![chart(panel.title.clone(), &timeline.axis, &|curve| vec![curve.series(&curve.values)])];
     };
     let by_day = |curve: &Curve| {
         let of = |summary: fn(&[f64]) -> f64| days.summarise(&curve.values, summary);
-        let line = |summary| plain(curve.mark, &of(summary));
+        let line = |summary| curve.series(&of(summary));
         match curve.by_day {
             Summary::Most => vec![line(most)],
             Summary::Least => vec![line(least)],
             Summary::Extremes => vec![line(most), line(least)],
             Summary::MeanAndRange => {
-                vec![(Mark::Band, of(most).into_iter().zip(of(least)).map(Into::into).collect()), line(mean)]
+                let steps = of(most).into_iter().zip(of(least)).map(Into::into).collect();
+                vec![Series { mark: Mark::Band, steps, ..curve.series(&[]) }, line(mean)]
             }
         }
     };
     vec![
         chart(format!("{}: {}", panel.title, panel.by_day), &timeline.axis, &by_day),
-        chart("The average day".to_owned(), &days.clock, &|curve| {
-            vec![plain(curve.mark, &days.average(&curve.values))]
-        }),
+        chart("The average day".to_owned(), &days.clock, &|curve| vec![curve.series(&days.average(&curve.values))]),
     ]
 }
