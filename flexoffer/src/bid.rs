@@ -1,6 +1,9 @@
 //! A plain bid: an amount of energy in one slot, of which any part may be accepted.
 
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error, IntoDeserializer},
+};
 
 use crate::{
     Energy, Price, Rejection, Slot,
@@ -18,10 +21,13 @@ pub struct Bid {
     pub id: String,
     #[serde(deserialize_with = "slot")]
     pub start: Slot,
+    #[serde(deserialize_with = "side")]
     pub side: Side,
     /// Never negative, on either side.
+    #[serde(deserialize_with = "energy")]
     pub energy: Energy,
     /// The most that a buyer pays, or the least that a seller takes.
+    #[serde(deserialize_with = "price")]
     pub price: Price,
     /// Empty for the whole grid.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -72,6 +78,18 @@ fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
         Id::Text(text) => text,
         Id::Number(number) => number.to_string(),
     })
+}
+
+fn side<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Side, D::Error> {
+    Side::deserialize(lenient::Text::deserialize(deserializer)?.0.trim().to_lowercase().into_deserializer())
+}
+
+fn energy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Energy, D::Error> {
+    lenient::Number::deserialize(deserializer).map(|number| Energy(number.0))
+}
+
+fn price<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Price, D::Error> {
+    lenient::Number::deserialize(deserializer).map(|number| Price(number.0))
 }
 
 /// Rounding a start would trade in a slot that its bidder did not name.

@@ -21,6 +21,7 @@ fn a_bid_reads_back_as_it_was_written() {
         bid,
         Bid { id, start: slot("12:00"), side: Side::Sell, energy: Energy(2.5), price: Price(-10.0), location }
     );
+    assert_eq!(read(json!({"side": "SELL", "energy": "2.5", "price": " -10"})).as_ref(), Ok(&bid));
     assert_eq!(read(serde_json::to_value(&bid).unwrap()), Ok(bid));
 }
 
