@@ -8,7 +8,10 @@ use super::{
     rows::{Record, Rows, Value},
     tree::{Lines, Node},
 };
-use crate::{ReadError, ReadOptions, error::require, table::parse_lone_number, text::shortened, time::DateOrder};
+use crate::{
+    ReadError, ReadOptions, error::require, limits::MAX_COLUMNS, table::parse_lone_number, text::shortened,
+    time::DateOrder,
+};
 
 /// The keys under which services say what went wrong.
 const COMPLAINTS: [&str; 4] = ["message", "detail", "error", "msg"];
@@ -123,6 +126,8 @@ impl<'a> Walk<'a> {
             String::from,
             "{price_field} is missing; for none, write null"
         );
+        let keys = entry.object.members().len().max(prices.members().len());
+        require!(keys <= MAX_COLUMNS, String::from, "a row has more than {MAX_COLUMNS} keys");
         if self.by_area {
             require!(matches!(prices, Node::Object(_) | Node::Null), String::from, "{price_field} is not an object");
             for (area, _) in prices.members() {

@@ -12,8 +12,9 @@ pub(super) struct Layout {
     /// A file has this layout if it has one of `starts` and one of `prices`. Of each, the first that it has is read.
     pub starts: &'static [Start],
     pub prices: &'static [Quoted],
-    /// The other fields are optional. In JSON, they may also be in an object around the row.
+    /// The other fields are optional.
     pub end: Option<&'static str>,
+    /// In JSON, these four may also be in an object around the row.
     pub step_seconds: Option<&'static str>,
     pub area: Option<&'static str>,
     pub currency: Option<&'static str>,

@@ -10,7 +10,7 @@ mod table;
 mod tree;
 mod unit;
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -65,9 +65,12 @@ impl From<Unordered> for Prices {
 impl Prices {
     /// Where a slot is given twice, the later price holds.
     pub fn new(currency: Option<String>, prices: impl IntoIterator<Item = (Slot, Price)>) -> Self {
-        let mut by_slot = BTreeMap::new();
-        by_slot.extend(prices);
-        Self { currency, prices: by_slot.into_iter().map(|(start, price)| Entry { start, price }).collect() }
+        let mut prices = Vec::from_iter(prices.into_iter().map(|(start, price)| Entry { start, price }));
+        // The sort is stable, and of equals the first is kept.
+        prices.reverse();
+        prices.sort_by_key(|entry| entry.start);
+        prices.dedup_by_key(|entry| entry.start);
+        Self { currency, prices }
     }
 
     pub fn currency(&self) -> Option<&str> {

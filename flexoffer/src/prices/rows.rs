@@ -1,5 +1,7 @@
 //! Turns the rows of a table or of JSON into periods, as their layout says.
 
+use std::cmp::Ordering;
+
 use chrono::{TimeDelta, Timelike};
 use chrono_tz::Tz;
 
@@ -59,7 +61,6 @@ struct Row {
     step: Option<TimeDelta>,
     /// A row with no price still shows the step.
     price: Option<f64>,
-    auction: u32,
     line: Option<u64>,
 }
 
@@ -76,6 +77,8 @@ pub(super) struct Rows<'a> {
     pub start: Start,
     pub picker: Picker<'a>,
     zone: Option<Tz>,
+    /// The lowest number so far, which all of `rows` have.
+    auction: u32,
     rows: Vec<Row>,
     unit: Option<Unit>,
     /// The unit and the currency as the last price had them, which saves parsing them for each.
@@ -97,6 +100,7 @@ impl<'a> Rows<'a> {
             start,
             picker: Picker::new(options.area.as_deref()),
             zone: stated_zone.or(implied_zone).or(options.timezone),
+            auction: u32::MAX,
             rows: Vec::new(),
             unit: None,
             last_unit: Default::default(),
@@ -107,13 +111,18 @@ impl<'a> Rows<'a> {
     /// Takes a row of the picked area. `unit` holds unless the row states one.
     pub fn add(&mut self, record: &impl Record, price_field: &str, unit: &str) -> Result<(), String> {
         let (layout, line) = (self.layout, record.line());
+        let auction = record.text(layout.auction)?.rsplit(' ').next().and_then(|last| last.parse().ok()).unwrap_or(1);
+        match auction.cmp(&self.auction) {
+            Ordering::Greater => return Ok(()),
+            Ordering::Less => (self.auction, self.rows) = (auction, Vec::new()),
+            Ordering::Equal => {}
+        }
         let (start, end) = self.times(record)?;
         let price =
             price(record, price_field)?.map(|(price, money)| self.per_mwh(price, money, record, unit)).transpose()?;
         let seconds = layout.step_seconds.map(|field| record.number(field)).transpose()?.flatten();
         let step = seconds.map(|seconds| TimeDelta::seconds((seconds as u32).into()));
-        let auction = record.text(layout.auction)?.rsplit(' ').next().and_then(|last| last.parse().ok()).unwrap_or(1);
-        self.rows.push(Row { start, end, step, price, auction, line });
+        self.rows.push(Row { start, end, step, price, line });
         Ok(())
     }
 
@@ -164,13 +173,11 @@ impl<'a> Rows<'a> {
     }
 
     pub fn finish(self) -> Result<Published, ReadError> {
-        let Self { layout, picker, zone, mut rows, unit, lacks_zone, .. } = self;
+        let Self { layout, picker, zone, auction, rows, unit, lacks_zone, .. } = self;
         let area = picker.finish()?;
         if let Some(error) = lacks_zone {
             return Err(ReadError { choice: Some(needs_zone()), ..error });
         }
-        let auction = rows.iter().map(|row| row.auction).min().unwrap_or(1);
-        rows.retain(|row| row.auction == auction);
         let is_local =
             |row: &Row| [Some(row.start), row.end].iter().any(|time| matches!(time, Some(Written::Local(_))));
         let zone = zone.filter(|_| rows.iter().any(is_local));

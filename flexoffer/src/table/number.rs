@@ -5,6 +5,10 @@ use crate::text::quoted;
 /// `usual_mark` is what goes with the table's separator. `table_mark` tells what its other numbers use, which decides
 /// whether `1.234` is about one or about a thousand.
 pub(super) fn parse(cell: &str, usual_mark: char, table_mark: impl FnOnce() -> Option<char>) -> Result<f64, String> {
+    // Only three digits after a point can be a group of thousands.
+    if let Some(number) = plain(cell).filter(|_| cell.bytes().rev().nth(3) != Some(b'.')) {
+        return Ok(number);
+    }
     match (with_mark(cell, '.'), with_mark(cell, ',')) {
         (Some(by_point), Some(by_comma)) if by_point != by_comma => {
             match table_mark().or(cell.contains(usual_mark).then_some(usual_mark)) {

@@ -218,7 +218,7 @@ impl<'a> Letters<'a> {
     fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
         let digits;
         (digits, self.0) = self.0.split_at(self.count_digits().min(most));
-        digits.parse().ok().filter(|_| digits.len() >= fewest)
+        (digits.len() >= fewest).then(|| digits.bytes().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
     }
 
     fn word(&mut self) -> &'a str {

@@ -104,8 +104,16 @@ proptest! {
                 prop_assert_eq!(offer.check(&offer.unmanaged()), Ok(()));
             }
         }
-        if let Ok(prices) = Prices::read(&damaged("start,price\n2027-01-05T12:00Z,10.25\n2027-01-05T13:00Z,-3.125\n")) {
-            prop_assert!(prices.iter().all(|(_, price)| price.0.is_finite()));
+        for file in [
+            "start,price\n2027-01-05T12:00Z,10.25\n2027-01-05T13:00Z,-3.125\n",
+            "MTU (CET/CEST),Day-ahead Price [€/MWh]\n25/10/2026 02:45 (CEST) - 25/10/2026 02:00,1.5 EUR\n",
+            "Date;Start;Poland [€/MWh]\nOct 25, 2026;2:00 AM;1,022.5\nOct 25, 2026;2:00 AM;-3\n",
+            r#"{"unix_seconds":[1799150400,1799154000],"price":[1.5,"2"],"unit":"ct/kWh"}"#,
+            r#"[{"deliveryStart":"2027-01-05T12:00Z","entryPerArea":{"FI":1.5}},{}]"#,
+        ] {
+            if let Ok(prices) = Prices::read(&damaged(file)) {
+                prop_assert!(prices.iter().all(|(_, price)| price.0.is_finite()));
+            }
         }
         if let Ok(grid) = Grid::read(&damaged("start,location,base_kw\n2027-01-05T12:00Z,a,1.25\n2027-01-05T13:00Z,a,2\n")) {
             prop_assert_eq!(serde_json::from_value::<Grid>(json!(grid)).unwrap(), grid);

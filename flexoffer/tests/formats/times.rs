@@ -68,5 +68,5 @@ fn utf_16_needs_its_mark() {
     let text = "start\tprice\r\n2027-01-05T12:00Z\t1,5 €\r\n";
     let wide = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
     assert_eq!(Prices::read(&wide).unwrap(), Prices::read(text.as_bytes()).unwrap());
-    assert_says(Prices::read(&wide[2..]).unwrap_err(), "line 3: this is not UTF-8");
+    assert_says(Prices::read(&wide[2..]).unwrap_err(), "line 2: this is not UTF-8");
 }
