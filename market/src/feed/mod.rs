@@ -27,6 +27,8 @@ const PROGRESS: &str = "price source";
 const RETRY: TimeDelta = TimeDelta::minutes(15);
 /// Prices are stale once they end within this time: from 18:00, if tomorrow's have not come.
 const STALE_WITHIN: TimeDelta = TimeDelta::hours(6);
+/// Days that were missed are fetched so far back, as bills need their prices.
+const CATCH_UP: Days = Days::new(7);
 /// No more slots ahead are looked at.
 const HORIZON: i64 = 3 * 96;
 
@@ -91,10 +93,11 @@ impl Market {
     }
 
     /// Fails unless that brings all the prices that should be out.
-    async fn try_source(&self, source: &Source, now: Time) -> Result<(), Failure> {
+    async fn try_source(&self, source: &Source, now: Time, last_success: Option<Time>) -> Result<(), Failure> {
         let (last_day, mut delivered) = (calendar::last_day_out(now), now);
-        let mut failure = None;
-        for url in source.urls(calendar::today(now), last_day) {
+        let (today, mut failure) = (calendar::today(now), None);
+        let first_missed = last_success.map_or(today, |then| calendar::last_day_out(then) + Days::new(1));
+        for url in source.urls(first_missed.clamp(today - CATCH_UP, today), last_day) {
             match download(source, &url, now).await {
                 Ok((file, body)) => {
                     delivered = file.prices.span().map_or(delivered, |span| span.end.start().max(delivered));
@@ -116,7 +119,7 @@ impl Market {
 
 async fn fetch((market, source): (Market, Arc<Source>)) -> Result<Option<Time>> {
     let (now, before) = (market.context.now(), market.progress(&source).await?);
-    let progress = match market.try_source(&source, now).await {
+    let progress = match market.try_source(&source, now, before.last_success).await {
         Ok(()) => Progress {
             fingerprint: before.fingerprint,
             last_success: Some(now),

@@ -119,6 +119,22 @@ async fn failures_keep_the_prices_and_the_token_and_raise_one_alert() {
     assert!(said.contains("securityToken=[token]") && !said.contains(&TOKEN[..8]), "{said}");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_asks_only_for_days_that_were_missed() {
+    let (publisher, mut server) = (Publisher::start(end_of_day(9)).await, Server::unstarted());
+    let api = format!("{}/awattar", publisher.url);
+    let flags = ["--price-source", "awattar", "--price-area", "AT", "--price-api", &api];
+    for (time, requests) in [("08:00", 1), ("09:00", 0)] {
+        launch(&mut server, time, &flags);
+        server.advance(time).await;
+        assert_eq!(publisher.requests(), requests);
+    }
+    server.kill();
+    server.launch(&[&["--simulated-time", "2030-03-09T08:00:00Z"], &flags[..]].concat());
+    server.operator().put("/clock/time", json!({"now": "2030-03-09T08:00:00Z"})).await;
+    assert_eq!((publisher.requests(), count(&server, "/market/prices", "prices").await), (1, 5 * 96));
+}
+
 #[test]
 fn a_source_that_cannot_work_is_refused_at_the_start() {
     let server = Server::unstarted();
