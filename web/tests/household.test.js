@@ -2,10 +2,9 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { PHONE, program, visit } from "../tools/rig.js";
-import { assertAccessible, at, GRID_HEADER, hourlyPrices, press, scene, sees, tabTo } from "./scene.js";
+import { assertAccessible, at, GRID_HEADER, HOURLY, hourlyPrices, PRICES, press, scene, sees, tabTo } from "./scene.js";
 
 const ON_A_PHONE = { viewport: PHONE, hasTouch: true };
-const PRICES = hourlyPrices(at("08:00"), [90, 80, 70, 60, 10, 20, ...Array(30).fill(100)]);
 
 const isTurning = (page) => page.locator(".drum").evaluate((drum) => drum.getAnimations().length > 0);
 
@@ -26,7 +25,15 @@ function startWasher(server) {
 }
 
 scene("a wash is booked in three taps, and the drum turns when the motor does", async ({ server, open, advance }) => {
-  await server.call("PUT", "/market/prices", PRICES);
+  // So dear that even a Lego motor saves some cents.
+  await server.call(
+    "PUT",
+    "/market/prices",
+    hourlyPrices(
+      at("08:00"),
+      HOURLY.map((price) => price * 1000),
+    ),
+  );
   const washer = startWasher(server);
   try {
     const page = await open(await server.linkFor("home-1"), ON_A_PHONE);
@@ -55,8 +62,8 @@ scene("a wash is booked in three taps, and the drum turns when the motor does", 
 
     await server.call("PUT", "/clock/time", { now: "2030-03-06T01:00:00Z" });
     const [{ unmanaged, paid }] = (await server.call("GET", "/market/statements?owner=home-1")).statements;
-    assert.ok(unmanaged - paid > 5000, `${unmanaged} and ${paid}`);
-    await sees(page.locator(".saving .figure"), ((unmanaged - paid) / 1e6).toFixed(2));
+    assert.ok(unmanaged - paid > 50_000, `${unmanaged} and ${paid}`);
+    await sees(page.locator(".saving .figure"), (Math.round((unmanaged - paid) / 1e4) / 100).toFixed(2));
   } finally {
     washer.stop();
   }
@@ -71,7 +78,9 @@ scene("by keyboard alone, a car is added, given a target and started", async ({ 
     await page.keyboard.press("Enter");
   };
   await use("Add a device");
-  await page.keyboard.type("Blue car\tCar");
+  await page.keyboard.type("Blue car");
+  await page.keyboard.press("Tab");
+  await page.keyboard.type("Car");
   await assertAccessible(page);
   await use("Add");
   await sees(page, "Nothing planned");

@@ -5,6 +5,7 @@ import {
   at,
   GRID_HEADER,
   hourlyPrices,
+  PRICES,
   press,
   readChart,
   scene,
@@ -13,7 +14,6 @@ import {
   tabTo,
 } from "./scene.js";
 
-const PRICES = hourlyPrices(at("08:00"), [90, 80, 70, 60, 10, 20, ...Array(30).fill(100)]);
 const file = (name, text) => ({ name, mimeType: "text/csv", buffer: Buffer.from(text) });
 
 scene("a price file is shown as it was read, and used only then", async ({ server, open, expectError }) => {
@@ -105,19 +105,26 @@ scene("offers are searched, filtered and paged", async ({ server, open }) => {
   await expectRows(["wash-9"]);
 });
 
-for (const [day, hours, ticks, nightHours] of [
-  ["2030-03-31", 23, ["01:00", "03:00", "04:00"], /01:00 CET .*03:00 CEST .*04:00 CEST/],
-  ["2030-10-27", 25, ["01:00", "02:00", "02:00"], /01:00 CEST .*02:00 CEST .*02:00 CET/],
+for (const [day, hours, nightHours] of [
+  ["2030-03-31", 23, /01:00 CET .*03:00 CEST .*04:00 CEST/],
+  ["2030-10-27", 25, /01:00 CEST .*02:00 CEST .*02:00 CET/],
 ]) {
   scene(`a day of ${hours} hours is drawn whole`, async ({ server, open }) => {
     const midnight = `${day}T00:00:00+0${hours === 23 ? 1 : 2}:00`;
     const prices = Array.from({ length: 30 }, (_, hour) => hour + 1);
     await server.call("PUT", "/market/prices", hourlyPrices(midnight, prices));
-    const page = await open(server.link, { timezoneId: "Europe/Paris", viewport: { width: 2400, height: 900 } });
+    const page = await open(server.link, { timezoneId: "Europe/Paris" });
     await visit(page, `market/prices?day=${day}`);
     assert.match(await readChart(page, -1), new RegExp(`23:45 CES?T Price ${hours} per MWh`));
     assert.match(`${[await readChart(page, 4), await readChart(page, 8), await readChart(page, 12)]}`, nightHours);
-    assert.deepEqual((await page.locator("text.time").allTextContents()).slice(1, 4), ticks);
+    const labels = page.locator("text.time");
+    const ticks = await labels.evaluateAll((all) => all.map((tick) => [tick.textContent, +tick.getAttribute("x")]));
+    const [first, last, noon] = [ticks[0][1], ticks.at(-1)[1], new Map(ticks).get("12:00")];
+    assert.equal(Math.round(((noon - first) / (last - first)) * hours * 4), (hours - 12) * 4);
+    assert.ok(
+      ticks.slice(1).every(([, x], index) => x - ticks[index][1] > 45),
+      `${ticks}`,
+    );
   });
 }
 

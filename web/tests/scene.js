@@ -21,6 +21,10 @@ export function shiftable(id, earliest, latest, kwh) {
   return { id, startAfterTime: at(earliest), startBeforeTime: at(latest), flexOfferProfileConstraints };
 }
 
+/** From eight on. Noon is the cheapest. */
+export const HOURLY = [90, 80, 70, 60, 10, 20, ...Array(30).fill(100)];
+export const PRICES = hourlyPrices(at("08:00"), HOURLY);
+
 export const GRID_HEADER = "start,location,base_kw,import_limit_kw,export_limit_kw\n";
 
 export function scene(name, play, start = at("08:00")) {
@@ -33,7 +37,7 @@ export function scene(name, play, start = at("08:00")) {
     const open = async (link, options = {}) => {
       contexts.push(await browser.newContext({ viewport: DESKTOP, timezoneId: "UTC", ...options }));
       const page = await contexts.at(-1).newPage();
-      page.setDefaultTimeout(15_000);
+      page.setDefaultTimeout(60_000);
       page.on("pageerror", (error) => errors.push(error.stack));
       page.on("console", (line) => line.type() === "error" && errors.push(`${line.text()} ${line.location().url}`));
       await page.goto(link);

@@ -1,7 +1,7 @@
 // Scales, ticks and their labels.
 
 import { svg } from "../lib/dom.js";
-import { number } from "../lib/format.js";
+import { compact, number } from "../lib/format.js";
 import { clock, DAY, date, HOUR, SLOT, timeFormat } from "../lib/time.js";
 
 /** @typedef {import("./chart.js").Box} Box */
@@ -57,7 +57,7 @@ export function valueAxis(plot, low, high, title) {
   const y = scale([from, top], plot.top + plot.height, -plot.height);
   const lines = ticks.map((tick) => [
     svg("path", { d: `M${plot.left} ${y(tick)}h${plot.width}`, class: tick ? "rule" : "rule strong" }),
-    label(number(tick), plot.left - 8, y(tick) + 4, "end"),
+    label(Math.abs(tick) < 10_000 ? number(tick) : compact(tick), plot.left - 8, y(tick) + 4, "end"),
   ]);
   return { y, marks: svg("g", {}, lines, label(title, 0, plot.top - 12, "unit")) };
 }
@@ -100,8 +100,11 @@ export function timeAxis(plot, from, to) {
   const [step, isTick] = TIME_STEPS.find(([length]) => length >= shortest) ?? TIME_STEPS[TIME_STEPS.length - 1];
   const dayName = step > 7 * DAY ? monthAndYear : step < DAY && plot.width > 500 ? date : dayAndMonth;
   const marks = [];
+  let previous = -Infinity;
   for (let time = Math.ceil(from / SLOT) * SLOT; time <= to; time += SLOT) {
-    if (!isTick(new Date(time))) continue;
+    // An hour that the clocks show twice would crowd its twin.
+    if (!isTick(new Date(time)) || time - previous < Math.min(step, DAY) * 0.6) continue;
+    previous = time;
     const [isDay, at] = [isMidnight(new Date(time)), x(time)];
     const anchor = at > plot.left + plot.width - 16 ? "end" : "middle";
     marks.push(

@@ -1,6 +1,7 @@
 // Numbers and names for people.
 
 const formats = [0, 1, 2, 3].map((digits) => new Intl.NumberFormat("en-GB", { maximumFractionDigits: digits }));
+const short = new Intl.NumberFormat("en-GB", { notation: "compact", maximumSignificantDigits: 3 });
 const cents = new Intl.NumberFormat("en-GB", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 
 /** @param {string} text */
@@ -14,6 +15,9 @@ export function number(value) {
   const digits = [100, 10, 0.1, 0].findIndex((least) => Math.abs(value) >= least);
   return withTrueMinus(formats[Math.max(0, digits)].format(value));
 }
+
+/** @param {number} value */
+export const compact = (value) => withTrueMinus(short.format(value));
 
 /**
  * @param {number | null | undefined} value

@@ -105,9 +105,11 @@ function doing({ kind, setpoint: { powerKw }, status, offer }, now) {
   if (powerKw > 0)
     return `${kind === "ev" || kind === "battery" ? "Charging" : "Heating"} at ${quantity(powerKw, "kW")}`;
   if (powerKw < 0) return `${kind === "solar" ? "Producing" : "Giving"} ${quantity(-powerKw, "kW")}`;
+  // Until then, its schedule is only what it would do if none came.
+  if (offer && offer.state !== "assigned") return "Finding the best time";
   if (offer?.nextStart) return `Starts ${when(offer.nextStart, now).replace(/(^| )(\d\d:)/, "$1at $2")}`;
   if (kind === "ev" && status.pluggedIn === false) return "Not plugged in";
-  return offer ? (offer.state === "assigned" ? "Resting" : "Finding the best time") : "Nothing planned";
+  return offer ? "Resting" : "Nothing planned";
 }
 
 /**
@@ -122,7 +124,9 @@ export function explainPlan(device, outline, { prices }, now) {
   if (!offer) return { headline, why: "" };
   const deadline = when(offer.deadline, now);
   if (offer.stateReason) return { headline, why: `${capitalised(offer.stateReason)}.` };
-  if (!outline?.schedule) return { headline, why: `It will be done by ${deadline}, whatever happens.` };
+  if (offer.state !== "assigned" || !outline?.schedule) {
+    return { headline, why: ["appliance", "ev"].includes(device.kind) ? `It will be done by ${deadline}.` : "" };
+  }
   const known = new Map(prices.map(({ start, price }) => [Date.parse(start), price]));
   const why = reason(device, outline, outline.schedule, (time) => known.get(slotOf(time)) ?? NaN, deadline, now);
   const isAhead = (/** @type {number} */ slot) => now <= slot && slot < Date.parse(offer.deadline);
