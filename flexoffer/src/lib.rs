@@ -24,7 +24,7 @@ pub use bid::{Bid, Side};
 pub use chrono_tz::Tz;
 pub use error::{Fault, ReadError, Rejection};
 pub use grid::{Conditions, Grid, Load, Location};
-pub use json::Parsed;
+pub use json::{Parsed, lenient::spells};
 pub use offer::{Bounds, DependencyRow, Efficiency, Notation, Offer, PriceTerm, Schedule, Sign, Slice, Unit};
 pub use offer_file::{read_offers, read_offers_with, split_offers};
 pub use options::{Choice, Needs, ReadOptions};

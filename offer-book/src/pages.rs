@@ -133,10 +133,10 @@ pub fn shown(entry: &Entry) -> Result<Box<RawValue>> {
     let (json, location) = (entry.terms.json()?, to_raw_value(&entry.location)?);
     // A rejected offer may be anything.
     let mut terms: BTreeMap<String, &RawValue> = serde_json::from_str(&json).unwrap_or_default();
-    for ours in ["id", "owner", "state", "stateReason", "der", "flexOfferSchedule"] {
-        terms.remove(ours);
-    }
-    terms.retain(|_, value| is_shallow(value));
+    // Offers may spell their keys in any way, and one that is shown must be fit to send back.
+    let ours = ["id", "owner", "state", "stateReason", "der", "flexOfferSchedule"].into_iter();
+    let ours = ours.chain((!entry.location.is_empty()).then_some("locationID"));
+    terms.retain(|key, value| !ours.clone().any(|field| flexoffer::spells(key, field)) && is_shallow(value));
     if !entry.location.is_empty() {
         terms.insert("locationID".into(), &location);
     }

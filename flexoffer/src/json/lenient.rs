@@ -240,7 +240,8 @@ impl<'de, A: MapAccess<'de>, const UNKNOWN: u8> MapAccess<'de> for KnownKeys<A, 
     }
 }
 
-pub(crate) fn spells(key: &str, field: &str) -> bool {
+/// Whether an offer's key names this field, in any letter case and with or without separators.
+pub fn spells(key: &str, field: &str) -> bool {
     let letters = key.bytes().filter(|byte| !matches!(byte, b'_' | b'-' | b' '));
     key.len() >= field.len()
         && letters.map(|byte| byte.to_ascii_lowercase()).eq(field.bytes().map(|byte| byte.to_ascii_lowercase()))

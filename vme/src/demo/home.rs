@@ -79,7 +79,8 @@ impl Home {
         let draw = |(thing, readings): &mut (Thing, Vec<Reading>)| {
             let setpoint = setpoint(&self.name, thing.id());
             let energy = thing.draw(slot, setpoint);
-            if setpoint.until.is_some() {
+            // A washer that waits is metered too, or its bill would lack those readings.
+            if setpoint.until.is_some() || matches!(thing, Thing::Washer) && slot < self.washer_free_from {
                 readings.push(Reading { start: slot.start(), end: (slot + 1).start(), energy, estimated: false });
             }
             energy

@@ -71,9 +71,11 @@ export function periodAround(outline) {
  * @param {Api.Outline} outline
  * @param {Api.Prices} prices
  * @param {number} now
+ * @param {boolean} isMerged A macro offer's default schedule is a plan already, and says nothing of unmanaged load.
  */
-export function bandChart(name, outline, prices, now) {
-  const power = { title: "Power", unit: "kW", height: 200, series: seriesOf(outline) };
+export function bandChart(name, outline, prices, now, isMerged = false) {
+  const series = seriesOf(outline).filter(({ style }) => !isMerged || style !== UNMANAGED.style);
+  const power = { title: "Power", unit: "kW", height: 200, series };
   return timeline(name, { ...periodAround(outline), now }, [priceLane(prices), power]);
 }
 

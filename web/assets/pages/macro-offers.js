@@ -68,7 +68,7 @@ async function oneMacroOffer({ parts: [id], query, now }) {
   const next = first + MEMBERS_PER_PAGE < members.length ? `${first + MEMBERS_PER_PAGE}` : null;
   return [
     heading(id, `${count(members.length, "offer")} · ${place(locationID)}. Each round merges them anew.`),
-    card("Window and schedule", [terms(outline, now), bandChart("The macro offer", outline, prices, now)]),
+    card("Window and schedule", [terms(outline, now), bandChart("The macro offer", outline, prices, now, true)]),
     card("Members", [h("ul", { class: "members" }, links), pager(query, next)]),
   ];
 }

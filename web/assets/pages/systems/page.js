@@ -31,16 +31,16 @@ export async function systems(view) {
  * @param {URLSearchParams} query
  * @returns {Promise<Api.Counted<any> & Api.Paged>}
  */
-async function numberedPage(address, query) {
+async function numberedPage(address, query, direction = "DESC") {
   const page = Number(cursor(query)) || 0;
-  const list = await get(address, { page, item_per_page: PAGE_SIZE, search: query.get("search") });
+  const list = await get(address, { page, item_per_page: PAGE_SIZE, direction, search: query.get("search") });
   return { ...list, next: (page + 1) * PAGE_SIZE < list.count ? `${page + 1}` : null };
 }
 
 /** @param {View} view */
 async function members({ query }) {
   /** @type {Api.Counted<Api.Member> & Api.Paged} */
-  const page = await numberedPage("/authorization/mgmt/identities", query);
+  const page = await numberedPage("/authorization/mgmt/identities", query, "ASC");
   const connection = (/** @type {Api.Member} */ { connected, role }) => {
     if (connected === null) return "–";
     return connected ? badge("Connected", "good") : badge("Not connected", PEOPLE.includes(role) ? "plain" : "bad");
