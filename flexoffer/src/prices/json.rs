@@ -63,6 +63,14 @@ struct Around<'a> {
     area_number: Option<usize>,
 }
 
+impl<'a> Around<'a> {
+    fn learn(&mut self, object: &'a Node<'a>, fields: [Option<&str>; 4]) {
+        for (value, field) in self.shared.iter_mut().zip(fields) {
+            *value = field.and_then(|field| object.get(field)).or(*value);
+        }
+    }
+}
+
 struct Walk<'a> {
     rows: Rows<'a>,
     price_field: &'static str,
@@ -91,10 +99,11 @@ impl<'a> Walk<'a> {
         if self.is_row(node) {
             return self.take(node, around);
         }
-        for (value, field) in around.shared.iter_mut().zip(self.shared_fields()) {
-            *value = field.and_then(|field| node.get(field)).or(*value);
-        }
         let layout = self.rows.layout;
+        // A query may ask for the currency in the part that is skipped, and nowhere else.
+        for object in layout.skipped.and_then(|key| node.get(key)).into_iter().chain([node]) {
+            around.learn(object, self.shared_fields());
+        }
         for (key, value) in node.members().iter().filter(|(key, _)| Some(&**key) != layout.skipped) {
             if Some(&**key) == layout.area_list && value.items().len() > 1 {
                 for (number, item) in (1..).zip(value.items()) {
@@ -109,9 +118,7 @@ impl<'a> Walk<'a> {
 
     fn take(&mut self, object: &'a Node<'a>, mut around: Around<'a>) -> Result<(), ReadError> {
         let shared_fields = self.shared_fields();
-        for (value, field) in around.shared.iter_mut().zip(shared_fields) {
-            *value = field.and_then(|field| object.get(field)).or(*value);
-        }
+        around.learn(object, shared_fields);
         let (lines, last_key) = (self.lines, &Cell::new(&*object.members()[0].0));
         let entry = Entry { object, shared_fields, around, index: None, by_area: None, lines, last_key };
         self.add(entry).map_err(|problem| ReadError::near(lines.of(last_key.get()), problem))

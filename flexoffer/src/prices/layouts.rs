@@ -25,7 +25,7 @@ pub(super) struct Layout {
     pub area_heading: Option<&'static str>,
     /// Each entry of the JSON list with this key is an area, also if it has no name.
     pub area_list: Option<&'static str>,
-    /// What JSON has under this key is not read.
+    /// The prices that JSON has under this key are not read.
     pub skipped: Option<&'static str>,
     /// An hour's price may stand in its first quarter alone.
     pub sparse_hours: bool,

@@ -176,10 +176,11 @@ fn json_by_the_kwh() {
 
     let edges = items(15, |start, _, price| {
         let (start, price) = (local(start, "%FT%T%.3f%:z"), scaled(&price, 1000.0));
-        format!(r#"{{"node":{{"startsAt":"{start}","total":{price},"energy":1,"currency":"NOK"}}}}"#)
+        format!(r#"{{"node":{{"startsAt":"{start}","total":{price},"energy":1}}}}"#)
     });
-    let current = r#"{"current":{"startsAt":"2026-01-01T00:00:00Z","total":9}}"#;
-    let home = format!(r#"{{"currentSubscription":{{"priceInfo":{current},"priceInfoRange":{{"edges":[{edges}]}}}}}}"#);
+    let current = r#"{"startsAt":"2026-01-01T00:00:00Z","total":9,"currency":"NOK"}"#;
+    let info = format!(r#"{{"range":{{"edges":[{edges}]}},"current":{current}}}"#);
+    let home = format!(r#"{{"currentSubscription":{{"priceInfo":{info}}}}}"#);
     let tibber = format!(r#"{{"data":{{"viewer":{{"homes":[{{"currentSubscription":null}},{home}]}}}}}}"#);
     assert_year("tibber.json", &tibber, "", 15, Some("NOK"));
 }
@@ -213,7 +214,8 @@ fn a_choice_is_asked_for_with_its_options() {
 
 #[test]
 fn a_doubtful_file_is_refused_or_marked() {
-    let day = |currency| json!({"currency": currency, "multiAreaEntries": [{"deliveryStart": "2027-01-05T12:00Z", "entryPerArea": {"FI": 1}}]});
+    let entry = json!({"deliveryStart": "2027-01-05T12:00Z", "entryPerArea": {"FI": 1}});
+    let day = |currency| json!({"currency": currency, "multiAreaEntries": [entry]});
     for (text, part) in [
         (&*format!("[{},\n{}]", day("EUR"), day("NOK")), "line 2: the file mixes currencies: EUR/MWh and NOK/MWh"),
         ("start,price\n2027-01-05T12:00Z,1 EUR\n2027-01-05T13:00Z,£2\n", "line 3: the file mixes currencies"),
