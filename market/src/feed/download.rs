@@ -94,7 +94,12 @@ fn client(url: &Url) -> reqwest::Result<Client> {
         .https_only(url.scheme() == "https")
         // It would show the URL, with the token, to wherever a redirect leads.
         .referer(false);
-    if url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }.build()
+    match (url.host_str().is_some_and(is_loopback), url.scheme()) {
+        // This works also on a system that has no certificates to load.
+        (true, "http") => builder.no_proxy().tls_certs_only([]).build(),
+        (true, _) => builder.no_proxy().build(),
+        (false, _) => builder.build(),
+    }
 }
 
 /// The header has either seconds or a date.

@@ -111,7 +111,8 @@ async fn entsoe(State(publisher): State<Publisher>, Query(keys): Keys) -> Respon
         format!(
             "<TimeSeries><in_Domain.mRID>{}</in_Domain.mRID><currency_Unit.name>EUR</currency_Unit.name>\
              <price_Measure_Unit.name>MWH</price_Measure_Unit.name><curveType>A03</curveType><Period><timeInterval>\
-             <start>{start}</start><end>{end}</end></timeInterval><resolution>PT60M</resolution>{}</Period></TimeSeries>",
+             <start>{start}</start><end>{end}</end></timeInterval><resolution>PT60M</resolution>\
+             {}</Period></TimeSeries>",
             keys["in_Domain"],
             String::from_iter((1..).zip(day).map(point))
         )
