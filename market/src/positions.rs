@@ -22,7 +22,7 @@ use crate::{
     conditions::changed,
     load::upcoming::UPCOMING,
     packed::compress,
-    settings::Settings,
+    settings::{Gate, Settings},
 };
 
 /// Each trader's load, under its name.
@@ -235,6 +235,8 @@ pub async fn give_up(State(market): State<Market>, trader: Scope) -> Result<Stat
         transaction.delete_document(kind, &trader.owner).await?;
     }
     books::delete(&mut transaction, &trader.owner).await?;
+    let open = Gate::read(&mut transaction).await?.first_open(market.context.now());
+    market.hold(&mut transaction, &trader.owner, &Load::default(), open).await?;
     market.commit_new_room(transaction).await?;
     Ok(StatusCode::NO_CONTENT)
 }

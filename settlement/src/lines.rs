@@ -20,7 +20,7 @@ pub struct Owner {
     pub meters: Vec<Meter>,
 }
 
-/// A bid as far as it was accepted.
+/// A bid as far as it was accepted, or room that a position held.
 #[derive(Debug, Clone)]
 pub struct Trade {
     pub id: String,
@@ -29,6 +29,8 @@ pub struct Trade {
     /// Positive if bought, negative if sold.
     pub energy: Energy,
     pub price: Price,
+    /// It is taken to be unused until readings show otherwise, and so costs only its congestion price.
+    pub is_only_room: bool,
 }
 
 /// One device's readings, for slots in a row.
@@ -230,7 +232,9 @@ impl Sheet<'_> {
             if self.slots.contains(&trade.slot) {
                 let rate = Rate { local: trade.price, ..self.rates.from(&trade.location, trade.slot)[0] };
                 traded.entry(trade.slot).or_default().lines.push(self.lines.len());
-                self.lines.push(Line::unmetered(Subject::Trade(index), trade.slot, trade.energy, rate));
+                let metered = if trade.is_only_room { Energy(0.0) } else { trade.energy };
+                self.lines
+                    .push(Line { metered, ..Line::unmetered(Subject::Trade(index), trade.slot, trade.energy, rate) });
             }
         }
         traded
@@ -298,7 +302,11 @@ impl Traded {
             () if has(Mark::Estimated) => Mark::Estimated,
             () => Mark::Measured,
         };
+        // Readings that count replace what stood in for them, so that only their difference from the schedule deviates.
         let scheduled = self.lines.iter().map(|&line| lines[line].scheduled).sum();
+        if mark != Mark::Missing {
+            self.lines.iter().for_each(|&line| lines[line].metered = lines[line].scheduled);
+        }
         self.lines.iter().for_each(|&line| lines[line].mark = mark);
         lines[self.lines[0]].metered += deviation(self.metered(), mark, scheduled);
     }

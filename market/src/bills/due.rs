@@ -96,9 +96,10 @@ impl Bills {
             self.move_cursor(READINGS_SEEN, changes.cursor).await?;
         }
         let seen = Slot(self.database.counter(TRADES_SEEN).await?);
-        let trades = if seen < closed { self.trades(seen..closed).await? } else { Vec::new() };
-        if !trades.is_empty() {
-            self.mark_many(trades.into_iter().map(|trade| (trade.owner, calendar.day_of(trade.slot).date)).collect())
+        let mut traded = self.holders(seen..closed).await?;
+        traded.extend(self.trades(seen..closed).await?.into_iter().map(|trade| (trade.owner, trade.slot)));
+        if !traded.is_empty() {
+            self.mark_many(traded.into_iter().map(|(owner, slot)| (owner, calendar.day_of(slot).date)).collect())
                 .await?;
             self.move_cursor(TRADES_SEEN, closed.0).await?;
         }

@@ -8,7 +8,7 @@ use std::{
 
 use flexoffer::{Energy, Slot};
 use vme_metering::{Day as UtcDay, HomeDay, MAIN_METER, Metered, Quality};
-use vme_service::{Result, Role, compute};
+use vme_service::{Result, compute};
 use vme_settlement::{Day, Mark, Meter, Owner, Rate, Rates, Trade};
 
 use super::Bills;
@@ -54,9 +54,12 @@ impl Bills {
         let mut trades = HashMap::<_, Vec<_>>::new();
         for trade in self.trades(slots.clone()).await? {
             let crate::bids::Trade { owner, id, slot, location, energy, price } = trade;
-            trades.entry(owner).or_default().push(Trade { id, slot, location, energy, price });
+            trades.entry(owner).or_default().push(Trade { id, slot, location, energy, price, is_only_room: false });
         }
         let tariffs = self.tariffs(slots).await?;
+        for (trader, room) in self.unnominated(&tariffs).await? {
+            trades.entry(trader).or_default().extend(room);
+        }
         Ok((!tariffs.is_empty()).then(|| Shared { tariffs, trades, rates: HashMap::new() }))
     }
 
@@ -98,7 +101,7 @@ impl Bills {
         }
         let mut by_location = HashMap::new();
         for Case { owner, .. } in cases {
-            owner.is_trader = self.context.directory.by_name(&owner.name).is_some_and(|one| one.role == Role::Trader);
+            owner.is_trader = self.is_outside_trader(&owner.name);
             owner.trades = shared.trades.get(&owner.name).cloned().unwrap_or_default();
             for location in owner.locations() {
                 if !by_location.contains_key(location) {

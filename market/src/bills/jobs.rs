@@ -112,7 +112,11 @@ impl Bills {
             transaction.commit().await?;
         }
         let mut transaction = self.database.write().await?;
-        for sql in ["DELETE FROM billed_prices WHERE slot < $1", "DELETE FROM job_sums WHERE slot < $1"] {
+        for sql in [
+            "DELETE FROM billed_prices WHERE slot < $1",
+            "DELETE FROM job_sums WHERE slot < $1",
+            "DELETE FROM holdings WHERE slot < $1",
+        ] {
             transaction.execute(sql, vec![kept.into()]).await?;
         }
         transaction.count_up_to(DELETED_UP_TO, kept).await?;

@@ -1,6 +1,7 @@
 //! Settling what has been delivered. The rules are in `vme_settlement`; here they meet the database and the routes.
 
 mod due;
+mod holdings;
 mod inputs;
 mod jobs;
 mod ledger;

@@ -88,6 +88,8 @@ impl Bills {
         };
         let mut transaction = self.database.write().await?;
         let stored = jobs::of_offers(&mut transaction, groups.iter().map(reaches_back).collect()).await?;
+        // Its own bill has the room that it has not nominated.
+        let holder = self.is_outside_trader(&aggregator).then(|| aggregator.clone());
         let changes = compute(move || Changes::new(&aggregator, groups, stored)).await?;
         if changes.touched.is_empty() && changes.added.is_empty() {
             return Ok(changes.refused);
@@ -97,7 +99,9 @@ impl Bills {
         changes.sums.store(&mut transaction).await?;
         let (calendar, mut days) = (calendar(&mut transaction).await?, BTreeSet::new());
         for ((owner, _), slots) in &changes.touched {
-            days.extend(calendar.dates(slots.clone()).map(|date| (owner.clone(), date)));
+            for owner in holder.iter().chain([owner]) {
+                days.extend(calendar.dates(slots.clone()).map(|date| (owner.clone(), date)));
+            }
         }
         due::mark(&mut transaction, days).await?;
         self.tell_meters(&mut transaction, changes.touched).await?;

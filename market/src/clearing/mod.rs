@@ -86,6 +86,7 @@ impl Market {
         store_prices(&mut transaction, &done, bids, local_prices).await?;
         for (row, load, book) in books {
             row.store(&mut transaction).await?;
+            self.hold(&mut transaction, &book.trader, &load, done.inputs.open_from).await?;
             let due = positions::store(&mut transaction, &book, &load, (number, self.context.now())).await?;
             due.into_iter().for_each(|due| self.doubt_by(due));
         }

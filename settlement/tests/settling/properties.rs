@@ -59,7 +59,8 @@ fn readings() -> impl Strategy<Value = Vec<(Energy, Mark)>> {
 
 prop_compose! {
     fn trade()(index in 0..SLOTS as i64, kwh in -5.0..5.0, price in -100.0..900.0) -> Trade {
-        Trade { id: "bid".into(), slot: slot(index), location: String::new(), energy: Energy(kwh), price: Price(price) }
+        let (location, energy, price) = (String::new(), Energy(kwh), Price(price));
+        Trade { id: "bid".into(), slot: slot(index), location, energy, price, is_only_room: false }
     }
 }
 

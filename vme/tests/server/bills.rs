@@ -3,6 +3,7 @@
 mod callers;
 mod corrections;
 mod offers;
+mod positions;
 mod worked_day;
 
 use chrono::TimeDelta;

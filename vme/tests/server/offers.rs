@@ -166,7 +166,8 @@ async fn a_batch_acts_like_its_offers_in_turn() {
 async fn an_offer_in_another_systems_form_can_be_sent_back_as_it_is_shown() {
     let server = Server::start("07:55");
     let home = server.enroll("home", "home", "north");
-    let goflex = with(shiftable("goflex", "09:00", "10:00", &[1.0]), "locationId", json!({"userLocation": {}}));
+    let goflex =
+        with(shiftable("goflex", "09:00", "10:00", &[1.0]), "locationId", json!({"userLocation": {"latitude": 47}}));
     let slices = json!([{"durationSeconds": 900, "energyConstraint": {"lower": 1, "upper": 2}}]);
     let arrowhead =
         json!({"ID": 3, "startAfterTime": stamp("09:00"), "startBeforeTime": stamp("10:00"), "slices": slices});
