@@ -12,8 +12,8 @@ declare namespace Api {
   }
 
   interface Prices {
-    currency?: string;
-    prices: { start: string; price: number; estimated?: boolean }[];
+    currency?: string | null;
+    prices: { start: string; price: number | null; estimated?: boolean }[];
   }
 
   interface LocalPrice {
@@ -25,6 +25,8 @@ declare namespace Api {
 
   interface LoadSlot {
     start: string;
+    price: number | null;
+    estimated: boolean;
     baseKw: number;
     unmanagedKw: number;
     plannedKw: number;
@@ -55,12 +57,9 @@ declare namespace Api {
     offers: number;
     macroOffers: number;
     waiting: number;
-    firm: number;
     saving: number;
     directSaving: number;
     missedSaving: number;
-    estimatedFrom: string | null;
-    overloads: { location: string; start: string; kwh: number }[];
     unknownLocations: string[];
   }
 
@@ -128,7 +127,24 @@ declare namespace Api {
     maxC?: number;
     setpoint: { powerKw: number; until?: string };
     status: { online?: boolean; pluggedIn?: boolean; temperatureC?: number; storedKwh?: number };
-    offer: { id: string; state: string; stateReason?: string; nextStart: string | null; deadline: string } | null;
+    rules?: object[];
+    offer: Outlook | null;
+  }
+
+  interface Outlook {
+    id: string;
+    state: string;
+    stateReason?: string;
+    nextStart: string | null;
+    opens: string | null;
+    deadline: string;
+    energyKwh: number | null;
+    hurried: boolean;
+  }
+
+  interface Counts {
+    live: number;
+    unscheduled: number;
   }
 
   // Money is in millionths of the currency.
@@ -158,6 +174,7 @@ declare namespace Api {
   interface Curves {
     price: number | null;
     outsidePrice: number | null;
+    estimated: boolean;
     fixed: number;
     importLimit: number | null;
     supply: CurveStep[];
@@ -176,6 +193,7 @@ declare namespace Api {
   }
 
   interface PricesRead extends Prices {
+    prices: { start: string; price: number }[];
     layout: string;
     area: string | null;
     unit: string | null;
@@ -217,6 +235,7 @@ declare namespace Api {
 
   interface Enrolled {
     name: string;
+    role: string;
     authority: string;
     certificate: string;
     key: string;

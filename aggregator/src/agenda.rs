@@ -14,8 +14,7 @@ pub struct Agenda {
     /// The offers to plan, and their entries in the same order.
     pub offers: Vec<Offer>,
     pub entries: Vec<Entry>,
-    /// How many schedules can no longer change, and their load.
-    pub firm_offers: usize,
+    /// The load of the schedules that can no longer change.
     pub firm: Load,
     pub firm_and_hosted: Load,
     /// Those of them whose agent could offer the rest again.
@@ -47,7 +46,6 @@ impl Agenda {
                     agenda.entries.push(entry);
                 }
                 Step::Keep(offer, schedule) => {
-                    agenda.firm_offers += 1;
                     agenda.firm.add(&offer, &schedule);
                     agenda.upcoming.add(&offer, &schedule, Slot::containing(now));
                     if entry.is_hosted() {

@@ -61,6 +61,7 @@ pub async fn start(context: Context, database: Database) -> Result<Service> {
         .delete(Api::ROUNDS, "/aggfos", macro_offers::clear)
         .get(Api::ROUNDS, "/aggfos/{id}", macro_offers::show)
         .post(Api::ROUNDS, "/schedule", round::schedule_now)
+        .get(Api::ROUNDS, "/counts", offers::count)
         .get(Api::ROUNDS, "/rounds", summary::list)
         .finish(aggregator, ErrorForm::ProblemDocument))
 }

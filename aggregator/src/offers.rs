@@ -8,7 +8,8 @@ use axum::{
 };
 use flexoffer::{Grid, Parsed, Time};
 use rayon::prelude::*;
-use vme_migrations::{Database, Transaction};
+use serde_json::{Value, json};
+use vme_migrations::{Database, Read, Transaction};
 use vme_offer_book::{self as book, Keeper, Receipt, Reply, Side, Submission};
 use vme_service::{Api, Caller, JsonBody, Problem, Result, Role, Scope, compute, messages::OfferNews};
 
@@ -38,6 +39,15 @@ pub async fn withdraw(
     aggregator.nominate_soon();
     aggregator.commit_changes(transaction, withdrawn.len(), None).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// An offer is live until the first round after its end.
+pub async fn count(State(database): State<Database>) -> Result<Json<Value>> {
+    let (live, unscheduled) = tokio::try_join!(
+        database.integer("SELECT COUNT(*) FROM offers WHERE due IS NOT NULL", vec![]),
+        database.integer("SELECT COUNT(*) FROM offers WHERE state = 'accepted'", vec![]),
+    )?;
+    Ok(Json(json!({"live": live, "unscheduled": unscheduled})))
 }
 
 pub async fn hear_from_agent(

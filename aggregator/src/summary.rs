@@ -19,9 +19,6 @@ pub struct Summary {
     pub macro_offers: usize,
     /// Offers that wait for prices.
     pub waiting: usize,
-    /// Offers whose schedules it could no longer change.
-    #[serde(default)]
-    pub firm: usize,
     pub saving: f64,
     /// What a plan for the offers themselves, without macro offers, would have saved.
     #[serde(default)]
@@ -48,8 +45,7 @@ impl Summary {
             aggregation.report.for_schedules(&agenda.offers, schedules, prices, grid).map_err(Problem::internal)?;
         let (macro_offers, saving) = (aggregation.macro_offers.len(), report.unmanaged_cost - report.cost);
         let direct_saving = aggregation.report.unmanaged_cost - aggregation.report.cost;
-        let (waiting, firm) = (agenda.waiting, agenda.firm_offers);
-        Ok(Self { round: 0, time: *now, macro_offers, waiting, firm, saving, direct_saving, report })
+        Ok(Self { round: 0, time: *now, macro_offers, waiting: agenda.waiting, saving, direct_saving, report })
     }
 
     /// Keeps a round that planned something, without its congestion prices, which can run to megabytes.

@@ -1,7 +1,7 @@
 // The frame around the pages, and keeping the page that is shown up to date.
 
 import { call, get, Refusal, Unreachable } from "./lib/api.js";
-import { button, explain } from "./lib/controls.js";
+import { button, closeDialogs, explain, toast } from "./lib/controls.js";
 import { h, patch } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { currentRoute, href } from "./lib/route.js";
@@ -14,10 +14,11 @@ import { macroOffers } from "./pages/macro-offers.js";
 import { market } from "./pages/market/page.js";
 import { offers } from "./pages/offers/page.js";
 import { overview } from "./pages/overview.js";
-import { followLink, signIn } from "./pages/sign-in.js";
+import { LINK_USED, signIn, signInBy } from "./pages/sign-in.js";
 import { systems } from "./pages/systems/page.js";
 
 /** @typedef {import("./lib/dom.js").Child} Child */
+/** @typedef {{key: string, body: Child, now?: string}} Screen */
 /** @typedef {{label: string, roles: string[], show: (view: import("./lib/route.js").View) => Promise<Child>}} Page */
 
 /**
@@ -44,8 +45,11 @@ const root = /** @type {HTMLElement} */ (document.getElementById("app"));
 const connection = /** @type {HTMLElement} */ (document.getElementById("connection"));
 let latestLoad = 0;
 let timer = 0;
-/** What the page shows now. */
-let shown = { key: "", at: 0 };
+/**
+ * What the page shows, and the market's time then.
+ * @type {{key: string, now?: string}}
+ */
+let shown = { key: "" };
 
 /** @param {Api.Session} session */
 const pagesOf = (session) => Object.keys(PAGES).filter((name) => PAGES[name].roles.includes(session.role));
@@ -86,7 +90,10 @@ async function content(session, name, { parts, query }) {
     empty("alert", cause, null, pagesOf(session).length > 0 && linkButton("Back to the start", href())),
   ];
   if (!pagesOf(session).includes(name)) {
-    return failure("No such page", `There is no such page for the role ${session.role}`);
+    return failure(
+      "No such page",
+      pagesOf(session).length ? "There is no such page" : `The role ${session.role} has no pages, only the API`,
+    );
   }
   try {
     return await PAGES[name].show({ parts, query, session, now: Date.parse(session.now) });
@@ -97,36 +104,43 @@ async function content(session, name, { parts, query }) {
   }
 }
 
-/** @returns {Promise<{key: string, body: Child}>} */
+/** @returns {Promise<Screen>} */
 async function load() {
   const route = currentRoute();
   /** @type {Api.Session | null} */
   const session = await get("/session", {}, SECONDS_UNTIL_LOST);
+  if (route.page === "sign-in" && route.parts[0]) return { key: "link", body: signInBy(route.parts[0], session) };
   if (!session) return { key: "sign-in", body: signIn(route.page === "link-used") };
-  const name = (route.page !== "link-used" && route.page) || pagesOf(session)[0];
+  if (route.page === "link-used") {
+    toast(LINK_USED, true);
+    history.replaceState(null, "", href());
+    return load();
+  }
+  const name = route.page || pagesOf(session)[0];
   const key = `${session.name} ${href(name, ...route.parts)}`;
   const main = h("main", { "data-key": key }, await content(session, name, route));
-  return { key, body: [sidebar(session, name), main] };
+  return { key, body: [sidebar(session, name), main], now: session.now };
 }
 
-/** @param {{key: string, body: Child}} page */
-function show({ key, body }) {
+/** @param {Screen} page */
+function show({ key, body, now }) {
   const hadFocus = document.activeElement !== document.body;
   patch(root, body);
   const title = root.querySelector("h1");
   document.title = `${title?.textContent} · vme`;
   if (key !== shown.key && shown.key) {
+    closeDialogs();
     window.scrollTo(0, 0);
     // A screen reader then says where it is, and the next Tab goes into the page.
     if (hadFocus) title?.focus({ preventScroll: true });
   }
-  shown = { key, at: Date.now() };
+  shown = { key, now };
 }
 
 /** @param {unknown} error */
 function lost(error) {
   const cause = error instanceof Unreachable ? "The server cannot be reached" : explain(error);
-  const since = shown.at ? ` This is how things stood at ${clock(shown.at)}.` : "";
+  const since = shown.now ? ` This is how things stood at ${clock(shown.now)}.` : "";
   return h("p", {}, icon("alert"), `${cause}.${since} Trying again…`);
 }
 
@@ -146,8 +160,6 @@ async function update() {
 }
 
 function navigate() {
-  const { page, parts } = currentRoute();
-  if (page === "sign-in" && parts[0]) return followLink(parts[0]);
   root.ariaBusy = "true";
   update();
 }

@@ -40,10 +40,13 @@ scene("a wash is booked in three taps, and the drum turns when the motor does", 
     await page.getByRole("radio", { name: "Cotton" }).tap();
     await page.getByRole("radio", { name: "17:00", exact: true }).tap();
     await assertAccessible(page);
+    // The times on offer change meanwhile, and the choice stays.
+    await advance("08:16");
+    await sees(page, "08:16");
     await page.getByRole("button", { name: "Book" }).tap();
     await sees(page, "It will be done by 17:00");
 
-    await advance("08:01");
+    await advance("08:17");
     await sees(page, "Starts at 12:00");
     await sees(page, /^The cheapest .+ before 17:00\.$/);
     await advance("11:59");
@@ -95,6 +98,38 @@ scene("by keyboard alone, a car is added, given a target and started", async ({ 
   await sees(page, "11 kWh in the cheapest hours before tomorrow 07:00.");
   await use("Start now");
   await sees(page, "Charging at 11 kW");
+  await sees(page, "It runs without waiting");
+});
+
+scene("a target is kept, and one for the day leaves the night's charge", async ({ server, open, enroll, advance }) => {
+  await server.call("PUT", "/market/prices", PRICES);
+  await enroll("home-1");
+  await server.call("PUT", "/agent/home?owner=home-1", { timezone: "UTC" });
+  const car = { kind: "ev", powerKw: 11, energyKwh: 20, rules: [{ from: "18:00", until: "07:00" }] };
+  await server.call("PUT", "/agent/ders/car?owner=home-1", car);
+  const page = await open(await server.linkFor("home-1"), ON_A_PHONE);
+  const setTarget = async (fields, outcome) => {
+    await press(page, "Set target");
+    for (const [label, value] of Object.entries(fields)) await page.getByLabel(label).fill(value);
+    await press(page.getByRole("dialog"), "Set target");
+    await sees(page.getByRole("main"), outcome);
+  };
+  await setTarget({ "The whole charge": "40", "Ready by": "2030-03-06T06:30" }, "done by tomorrow 06:30");
+  await setTarget({ "Ready by": "2030-03-06T06:00" }, "done by tomorrow 06:00");
+  await setTarget({ "The whole charge": "8", "Ready by": "2030-03-05T14:00" }, "done by 14:00");
+  await advance("17:00");
+  await sees(page, "40 kWh in the cheapest hours before tomorrow 06:00");
+
+  await press(page, "Settings");
+  await page.getByLabel("Charger, kW").fill("7.4");
+  await press(page, "Save");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+  const changed = await server.call("GET", "/agent/ders/car?owner=home-1");
+  assert.deepEqual([changed.powerKw, changed.rules], [7.4, car.rules]);
+  await press(page, "Settings");
+  await press(page, "Remove this device");
+  await press(page, "Remove");
+  await sees(page, "No devices yet");
 });
 
 scene("a time that a limit has forced is not called the cheapest", async ({ server, open, enroll, advance }) => {

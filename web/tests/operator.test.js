@@ -84,6 +84,20 @@ scene("an offer is created, scheduled, edited and withdrawn", async ({ server, o
   await sees(page.locator(".badge"), "Withdrawn");
 });
 
+scene("the overview tells of overloads and missing prices, and takes no hour as free", async ({ server, open }) => {
+  await server.call("PUT", "/market/grid", `${GRID_HEADER},south,6,5,\n`);
+  await server.call("POST", "/aggregator/flexoffers", shiftable("wash", "09:00", "12:00", [10]));
+  const page = await open(server.link);
+  await sees(page, "the plan passes a limit at: south.");
+  await sees(page, "so 1 offer cannot be planned");
+  // The hours from ten on are estimated at the mean, which is 200.
+  await server.call("PUT", "/market/prices", hourlyPrices(at("08:00"), [100, 300]));
+  await server.call("POST", "/aggregator/schedule");
+  await sees(page.locator(".tile", { hasText: "by waiting" }), "1.00");
+  await server.call("DELETE", "/aggregator/flexoffers/wash");
+  await sees(page.locator(".tile", { hasText: "Live offers" }), /^0$/);
+});
+
 scene("offers are searched, filtered and paged", async ({ server, open }) => {
   const offers = Array.from({ length: 30 }, (_, number) => shiftable(`wash-${number}`, "09:00", "12:00", [1]));
   await server.call("POST", "/aggregator/flexoffers", [shiftable("late", "01:00", "02:00", [1]), ...offers]);
@@ -103,6 +117,8 @@ scene("offers are searched, filtered and paged", async ({ server, open }) => {
   await page.getByLabel("State").selectOption("Any state");
   await page.getByRole("searchbox").fill("SH-9");
   await expectRows(["wash-9"]);
+  await visit(page, "offers?state=assigned");
+  assert.deepEqual([await page.getByLabel("State").inputValue()], ["assigned"]);
 });
 
 for (const [day, hours, nightHours] of [

@@ -23,6 +23,11 @@ scene("the printed link signs in once, and a token does afterwards", async ({ se
   await page.getByLabel("Token").waitFor();
   await second.reload();
   await sees(second, "Nothing has been planned yet");
+
+  await server.call("POST", "/authorization/mgmt/identities", { name: "home-1", role: "home" });
+  await second.goto(await server.linkFor("home-1"));
+  await press(second, "Switch to home-1");
+  await sees(second, "No devices yet");
 });
 
 scene("a home that is enrolled here gets files and a link that work", async ({ server, open, expectError }) => {
@@ -41,6 +46,11 @@ scene("a home that is enrolled here gets files and a link that work", async ({ s
   await assertAccessible(page);
   // As a messenger does, for a preview.
   await fetch(link);
+  const tab = await page.context().newPage();
+  await tab.goto(link);
+  await tab.getByRole("link", { name: "Stay operator" }).click();
+  await sees(tab, "Nothing has been planned yet");
+  await tab.close();
   const phone = await open(link, { viewport: PHONE });
   await sees(phone, "No devices yet");
 

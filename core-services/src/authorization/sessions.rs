@@ -119,6 +119,12 @@ async fn sign_in(
     if !holder.is_some_and(|account| account.links.iter().any(|link| link.admits(&code, Utc::now()))) {
         return Ok(refusal);
     }
+    // Or any member's link would switch a browser to that member unasked. Another site's link comes without the cookie.
+    let is_another =
+        core.parts.gate.signed_in(&headers).is_some_and(|(_, own)| Pass::holder(&own) != Pass::holder(&code));
+    if is_another || !session::is_from_own_page(&Method::GET, &headers) {
+        return Ok(Redirect::to(&format!("/#/sign-in/{code}")).into_response());
+    }
     // A browser that hangs up must not stop the change between its commit and what follows from it.
     let exchange = tokio::spawn(async move {
         let name = Pass::holder(&code);

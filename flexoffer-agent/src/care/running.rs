@@ -1,6 +1,6 @@
 //! Running a device's offers, and what its controller is told.
 
-use flexoffer::{Slot, State, Time};
+use flexoffer::{Energy, Slot, State, Time};
 use serde::{Deserialize, Serialize};
 use vme_offer_book::{Entry, HORIZON};
 
@@ -44,6 +44,11 @@ pub struct Outlook {
     pub state_reason: Option<String>,
     pub next_start: Option<Time>,
     pub deadline: Time,
+    /// These are what the owner has asked for, unless it wrote the offer itself.
+    pub opens: Option<Time>,
+    pub energy_kwh: Option<Energy>,
+    #[serde(default)]
+    pub hurried: bool,
 }
 
 impl Memory {
@@ -204,7 +209,16 @@ impl Care {
         let switches_on = |period: &&Period| !std::mem::replace(&mut was_on, period.power_kw.0 != 0.0) && was_on;
         let next_start = periods.iter().filter(switches_on).map(|period| period.start).find(|start| *start > self.now);
         let own_end = || entry.offer().map_or(self.now, |offer| offer.last_start() + offer.duration());
-        let deadline = self.task(entry).map_or_else(own_end, |task| task.window.end);
-        Outlook { id: entry.id.clone(), state: entry.state, state_reason: entry.reason.clone(), next_start, deadline }
+        let task = self.task(entry);
+        Outlook {
+            id: entry.id.clone(),
+            state: entry.state,
+            state_reason: entry.reason.clone(),
+            next_start,
+            deadline: task.map_or_else(own_end, |task| task.window.end),
+            opens: task.map(|task| task.window.start),
+            energy_kwh: task.and_then(|task| task.energy),
+            hurried: task.is_some_and(|task| task.hurry_until.is_some()),
+        }
     }
 }

@@ -25,6 +25,7 @@ pub struct Curves {
     location: String,
     price: Option<Price>,
     outside_price: Option<Price>,
+    estimated: bool,
     /// Base load and flex-offers, which the bids take as given.
     fixed: Energy,
     /// The most that may flow in and out. An infinite one is written as null.
@@ -70,6 +71,7 @@ pub async fn show(State(market): State<Market>, Query(choice): Query<Choice>) ->
     Ok(Json(Curves {
         start,
         price: tariff.as_ref().map(|tariff| tariff.at(&location)),
+        estimated: tariff.as_ref().is_some_and(|tariff| tariff.estimated),
         outside_price: tariff.map(|tariff| tariff.outside),
         location,
         fixed: conditions.base.during(Slot::LENGTH),

@@ -6,7 +6,7 @@ use axum::{
     Json,
     extract::{Query, State},
 };
-use flexoffer::{Energy, Load, Power, Slot};
+use flexoffer::{Energy, Load, Power, Price, Slot};
 use serde::Serialize;
 use serde_json::{Value, json};
 use vme_service::{Problem, Result};
@@ -21,6 +21,9 @@ const LONGEST_DAYS: i64 = 8;
 #[serde(rename_all = "camelCase")]
 struct Row {
     start: Slot,
+    /// The outside price, unless the market has none at all.
+    price: Option<Price>,
+    estimated: bool,
     base_kw: Power,
     unmanaged_kw: Power,
     planned_kw: Power,
@@ -51,6 +54,8 @@ pub async fn show(State(market): State<Market>, Query(period): Query<Period>) ->
         upcoming::read(&market.database, now),
     )?;
     let (working, held, traded) = (market.working_grid(market.grid().await?).await?, by_slot(&held), by_slot(&traded));
+    let prices = market.prices_for(slots.clone()).await?;
+    let series = prices.series(slots.clone()).unwrap_or_default();
     let row = |slot: Slot| {
         let energy = |sums: &BTreeMap<Slot, Energy>| sums.get(&slot).copied().unwrap_or_default();
         let [scheduled, unmanaged] = jobs.get(&slot).copied().unwrap_or_default();
@@ -66,6 +71,8 @@ pub async fn show(State(market): State<Market>, Query(period): Query<Period>) ->
         let planned = flexible + energy(&traded);
         Row {
             start: slot,
+            price: series.get((slot - from) as usize).copied(),
+            estimated: prices.known(slot).is_none(),
             base_kw: to_the_watt(base),
             unmanaged_kw: with_base(planned + unmanaged - scheduled + energy(&upcoming)),
             planned_kw: with_base(planned),
@@ -74,5 +81,5 @@ pub async fn show(State(market): State<Market>, Query(period): Query<Period>) ->
             export_limit_kw: at.export_limit,
         }
     };
-    Ok(Json(json!({"slots": Vec::from_iter(Slot::each(slots).map(row))})))
+    Ok(Json(json!({"currency": prices.currency(), "slots": Vec::from_iter(Slot::each(slots).map(row))})))
 }

@@ -97,6 +97,13 @@ async fn a_cookie_counts_only_in_the_dashboards_own_requests() {
     assert_eq!(browser.status(&server, "GET /aggregator/rounds", &[OWN_PAGE]).await, 403);
     assert_eq!(browser.status(&server, "DELETE /session", &[("sec-fetch-site", "same-site")]).await, 403);
     assert_eq!(browser.name(&server).await, "home");
+
+    let link = link_of(&server, &server.operator()).await;
+    let path = link.strip_prefix(&server.http).unwrap();
+    let from_another_site = request(Method::GET, link.clone()).header("sec-fetch-site", "cross-site").send().await;
+    for answer in [from_another_site.unwrap(), browser.send(&server.http, &format!("GET {path}"), &[]).await] {
+        assert_eq!([header(&answer, "location"), header(&answer, "set-cookie")], [&format!("/#{path}"), ""]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,7 +2,7 @@
 
 import { svg } from "../lib/dom.js";
 import { compact, number } from "../lib/format.js";
-import { clock, DAY, date, HOUR, SLOT, timeFormat } from "../lib/time.js";
+import { clock, DAY, HOUR, SLOT, timeFormat } from "../lib/time.js";
 
 /** @typedef {import("./chart.js").Box} Box */
 
@@ -98,7 +98,7 @@ export function timeAxis(plot, from, to) {
   const x = scale([from, to], plot.left, plot.width);
   const shortest = ((to - from) / plot.width) * PIXELS_PER_TIME_TICK;
   const [step, isTick] = TIME_STEPS.find(([length]) => length >= shortest) ?? TIME_STEPS[TIME_STEPS.length - 1];
-  const dayName = step > 7 * DAY ? monthAndYear : step < DAY && plot.width > 500 ? date : dayAndMonth;
+  const dayName = step > 7 * DAY ? monthAndYear : dayAndMonth;
   const marks = [];
   let previous = -Infinity;
   for (let time = Math.ceil(from / SLOT) * SLOT; time <= to; time += SLOT) {

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { capitalised } from "./format.js";
 import { choose, refresh } from "./route.js";
+import { inputValue } from "./time.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {Record<string, string>} Values */
@@ -20,7 +21,7 @@ export const explain = (error) => capitalised(error instanceof Error ? error.mes
  * @param {string} text
  * @param {boolean} isError
  */
-function toast(text, isError) {
+export function toast(text, isError) {
   const box = document.getElementById("toast");
   // Showing it anew puts it above any dialog.
   box?.hidePopover();
@@ -104,6 +105,24 @@ export function field(label, name, attributes = {}) {
 export const numberField = (label, name, value) => field(label, name, { type: "number", step: "any", value });
 
 /**
+ * @param {string} label
+ * @param {string} name
+ * @param {number | string} time
+ */
+export const timeField = (label, name, time) => field(label, name, { type: "datetime-local", value: inputValue(time) });
+
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {string[]} suggestions
+ * @param {import("./dom.js").Attributes} attributes
+ */
+export function suggestingField(label, name, suggestions, attributes = {}) {
+  const [id, options] = [`${name}-suggestions`, suggestions.map((value) => h("option", { value }))];
+  return [field(label, name, { list: id, ...attributes }), h("datalist", { id }, options)];
+}
+
+/**
  * @param {Array<[value: string, label: string]>} options
  * @param {string} chosen
  * @param {import("./dom.js").Attributes} attributes
@@ -114,14 +133,17 @@ export function select(options, chosen, attributes) {
 }
 
 /**
- * One choice among few, a tap each. The first is chosen unless the user picks another.
+ * One choice among few, a tap each.
  * @param {string} legend
  * @param {string} name
  * @param {Array<[value: string, label: Child]>} options
+ * @param {string | null} chosen
  */
-export function chips(legend, name, options) {
-  const chip = (/** @type {[string, Child]} */ [value, label], /** @type {number} */ index) =>
-    h("label", { "data-key": value }, h("input", { type: "radio", name, value, checked: index === 0 }), label);
+export function chips(legend, name, options, chosen) {
+  const chip = (/** @type {[string, Child]} */ [value, label]) => {
+    const input = h("input", { type: "radio", name, value, required: true, checked: value === chosen });
+    return h("label", { "data-key": value }, input, label);
+  };
   return h("fieldset", { class: "chips" }, h("legend", {}, legend), options.map(chip));
 }
 
@@ -158,6 +180,10 @@ export function dialog(title, body) {
   );
   document.body.append(box);
   box.showModal();
+}
+
+export function closeDialogs() {
+  for (const box of document.querySelectorAll("dialog")) box.close();
 }
 
 /**

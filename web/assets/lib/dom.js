@@ -113,8 +113,10 @@ function update(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
+  const chosen = fresh instanceof HTMLSelectElement && fresh.value;
   listen(old, handlers.get(fresh) ?? {});
   if ("takeOver" in old && old.takeOver instanceof Function) old.takeOver(fresh);
   else patch(old, [...fresh.childNodes]);
+  if (chosen !== false && old instanceof HTMLSelectElement && !old.matches(":focus")) old.value = chosen;
   return old;
 }

@@ -12,7 +12,7 @@ const withTrueMinus = (text) => text.replace(/^-(?=[0.]*$)/, "").replace("-", "â
  * @param {number} value
  */
 export function number(value) {
-  const digits = [100, 10, 0.1, 0].findIndex((least) => Math.abs(value) >= least);
+  const digits = [100, 10, 1, 0].findIndex((least) => Math.abs(value) >= least);
   return withTrueMinus(formats[Math.max(0, digits)].format(value));
 }
 
@@ -39,7 +39,7 @@ export function money(amount, currency) {
 export const MILLIONTH = 1e-6;
 
 /** @param {string | null | undefined} currency */
-export const priceUnit = (currency) => (currency ? `${currency}/MWh` : "per MWh");
+export const priceUnit = (currency, energy = "MWh") => (currency ? `${currency}/${energy}` : `per ${energy}`);
 
 /**
  * @param {number} amount
@@ -47,8 +47,11 @@ export const priceUnit = (currency) => (currency ? `${currency}/MWh` : "per MWh"
  */
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
-/** @param {string} text */
-export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/**
+ * Leaves a first word alone that is the name of a file or a field.
+ * @param {string} text
+ */
+export const capitalised = (text) => text.replace(/^\p{Ll}(?=\p{Ll}*(?:[ ,:']|$))/u, (first) => first.toUpperCase());
 
 /** @param {string | undefined} location */
 export const place = (location) => location || "Whole grid";

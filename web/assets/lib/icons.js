@@ -22,7 +22,7 @@ const PATHS = {
   leave: "M10 4H4v16h6M15 7l5 5-5 5M20 12H9",
   upload: "M12 16V4M7 9l5-5 5 5M4 16v4h16v-4",
   alert: "M12 3l10 18H2zM12 10v5M12 18h.01",
-  remove: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
+  settings: "M4 7h16M4 17h16M9 4v6M15 14v6",
   check: "M4 12.5l5 5L20 6.5",
 };
 

@@ -38,7 +38,7 @@ export async function macroOffers(view) {
 
 /**
  * @param {Api.Round} round
- * @param {string | undefined} currency
+ * @param {string | null | undefined} currency
  * @param {number} now
  */
 function cost({ offers, macroOffers, saving, directSaving, time }, currency, now) {

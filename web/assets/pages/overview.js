@@ -2,31 +2,57 @@ import { priceLane, slotSteps, timeline } from "../charts/timeline.js";
 import { get } from "../lib/api.js";
 import { chosenPeriod, dayPicker } from "../lib/days.js";
 import { h } from "../lib/dom.js";
-import { capitalised, greatest, money, number, place, quantity, sum } from "../lib/format.js";
+import { capitalised, count, greatest, money, number, place, quantity, sum } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { lastRound, periodQuery, pricesOf, roundButtons } from "../lib/market.js";
+import { lastRound, periodQuery, roundButtons } from "../lib/market.js";
 import { href } from "../lib/route.js";
 import { HOUR, SLOT, when } from "../lib/time.js";
 import { card, heading, linkButton, note, tiles } from "../lib/widgets.js";
 
+/** @typedef {{alerts: Api.Alert[]} & Api.Paged} Alerts */
+/** @typedef {[title: string, detail: import("../lib/dom.js").Child]} Warning */
+
 const MOST_ALERTS = 20;
+const LOCATIONS_NAMED = 3;
 
 /** @param {import("../lib/route.js").View} view */
 export async function overview(view) {
   const period = chosenPeriod(view);
-  /** @type {[{slots: Api.LoadSlot[]}, Api.Prices, Api.Round | undefined, {alerts: Api.Alert[]} & Api.Paged]} */
-  const [{ slots }, prices, round, alerts] = await Promise.all([
+  /** @type {[{currency: string | null, slots: Api.LoadSlot[]}, Api.Round | undefined, Api.Counts, Api.Locations, Alerts]} */
+  const [{ currency, slots }, round, counts, grid, alerts] = await Promise.all([
     get("/market/load", periodQuery(period)),
-    pricesOf(period),
     lastRound(),
+    get("/aggregator/counts"),
+    get("/market/load/locations", { limit: LOCATIONS_NAMED + 1 }),
     get("/market/alerts", { limit: MOST_ALERTS }),
   ]);
-  const picture = timeline("Price and load", period, [priceLane(prices), loadLane(slots)]);
+  const picture = timeline("Price and load", period, [priceLane({ currency, prices: slots }), loadLane(slots)]);
+  const lacksPrices = !period.isDay && slots.every(({ start, estimated }) => estimated || Date.parse(start) < view.now);
+  /** @type {Array<Warning | false>} */
+  const warnings = [
+    grid.overloaded > 0 && overloadWarning(grid),
+    lacksPrices &&
+      counts.unscheduled > 0 && [
+        "No prices",
+        [
+          `There are none for the coming hours, so ${count(counts.unscheduled, "offer")} cannot be planned. `,
+          h("a", { href: href("market") }, "Add prices"),
+        ],
+      ],
+    !!round?.unknownLocations.length && [
+      "Unknown locations",
+      `The last round had offers at places that are not in the grid file, such as ${round.unknownLocations[0]}.`,
+    ],
+    ...alerts.alerts.map((alert) => ruleWarning(alert, view.now)),
+  ];
   return [
     heading("Overview", "Devices that can wait run when power is cheap and the grid has room.", roundButtons()),
-    round ? figures(round, slots, prices) : firstSteps(prices.prices.length > 0),
+    round ? figures(round, counts, slots, currency) : firstSteps(!lacksPrices),
     card("Price and load", picture, dayPicker(period)),
-    card("Alerts", alertList(alerts, round, view.now)),
+    card("Alerts", [
+      warningList(warnings.filter((warning) => warning !== false)),
+      alerts.next && note(`These are the oldest ${MOST_ALERTS}.`),
+    ]),
   ];
 }
 
@@ -48,15 +74,13 @@ function loadLane(slots) {
 
 /**
  * @param {Api.Round} round
+ * @param {Api.Counts} counts
  * @param {Api.LoadSlot[]} slots
- * @param {Api.Prices} prices
+ * @param {string | null} currency
  */
-function figures({ offers, firm, waiting, missedSaving }, slots, { prices, currency }) {
-  const known = new Map(prices.map(({ start, price }) => [start, price]));
+function figures({ missedSaving }, { live, unscheduled }, slots, currency) {
   const megawattHours = (/** @type {number} */ kw) => (kw / 1000) * (SLOT / HOUR);
-  const saving = sum(
-    slots.map((slot) => megawattHours(slot.unmanagedKw - slot.plannedKw) * (known.get(slot.start) ?? 0)),
-  );
+  const saving = sum(slots.map((slot) => megawattHours(slot.unmanagedKw - slot.plannedKw) * (slot.price ?? 0)));
   const unmanagedPeak = quantity(greatest(slots.map((slot) => slot.unmanagedKw)), "kW");
   // Rounded down, since it is a promise.
   const proved = Math.max(0, Math.floor((1 - missedSaving) * 1000 + 1e-6) / 10);
@@ -64,7 +88,11 @@ function figures({ offers, firm, waiting, missedSaving }, slots, { prices, curre
     ["Saving", money(saving, currency), "in the hours shown, by waiting"],
     ["Peak", quantity(greatest(slots.map((slot) => slot.plannedKw)), "kW"), `against ${unmanagedPeak} unmanaged`],
     ["Last round, proved", `${number(proved)}%`, "of the best possible saving"],
-    ["Live offers", number(offers + firm + waiting), `${number(offers + waiting)} of them still open`],
+    [
+      "Live offers",
+      number(live),
+      unscheduled ? `${number(unscheduled)} without a schedule yet` : "none waits for a schedule",
+    ],
   );
 }
 
@@ -92,30 +120,31 @@ function firstSteps(hasPrices) {
 }
 
 /**
- * @param {{alerts: Api.Alert[]} & Api.Paged} holding
- * @param {Api.Round | undefined} round
- * @param {number} now
+ * @param {Api.Locations} grid
+ * @returns {Warning}
  */
-function alertList({ alerts, next }, round, now) {
-  const item = (/** @type {string} */ title, /** @type {import("../lib/dom.js").Child} */ detail) =>
-    h("li", { class: "bad" }, icon("alert"), h("p", {}, h("b", {}, title), " ", detail));
-  const items = alerts.map(({ rule, owner, device, location, began, detail }) => {
-    const subject = [rule, owner, device, location === undefined ? "" : place(location)].filter(Boolean).join(" · ");
-    return item(subject, `${capitalised(detail)}. Since ${when(began, now)}.`);
-  });
-  const overloads = round?.overloads.filter(({ start }) => Date.parse(start) >= now) ?? [];
-  if (overloads.length) {
-    const excess = quantity(sum(overloads.map(({ kwh }) => kwh)), "kWh");
-    const link = h("a", { href: href("grid") }, "See where");
-    items.push(item("Overload", [`The plan is ${excess} over a limit, from ${when(overloads[0].start, now)}. `, link]));
-  }
-  if (round?.unknownLocations.length) {
-    const names = round.unknownLocations.slice(0, 5).join(", ");
-    items.push(item("Unknown locations", `Offers name places that are not in the grid file, such as ${names}.`));
-  }
+function overloadWarning({ overloaded, locations }) {
+  const names = locations.filter(({ overloadKw }) => sum(overloadKw) > 0).map(({ name }) => place(name));
+  const more = overloaded > names.length ? ` and ${overloaded - names.length} more` : "";
+  const link = h("a", { href: href("grid") }, "See when");
+  return ["Overload", [`Within a day, the plan passes a limit at: ${names.join(", ")}${more}. `, link]];
+}
+
+/**
+ * @param {Api.Alert} alert
+ * @param {number} now
+ * @returns {Warning}
+ */
+function ruleWarning({ rule, owner, device, location, began, detail }, now) {
+  const subject = [rule, owner, device, location === undefined ? "" : place(location)].filter(Boolean).join(" · ");
+  return [subject, `${capitalised(detail)}. Since ${when(began, now)}.`];
+}
+
+/** @param {Warning[]} warnings */
+function warningList(warnings) {
+  const items = warnings.map(([title, detail]) =>
+    h("li", {}, icon("alert"), h("p", {}, h("b", {}, title), " ", detail)),
+  );
   const calm = h("li", { class: "good" }, icon("check"), h("p", {}, "Nothing needs attention."));
-  return [
-    h("ul", { class: "alerts" }, items.length ? items : calm),
-    next && note(`These are the oldest ${MOST_ALERTS}.`),
-  ];
+  return h("ul", { class: "alerts" }, items.length ? items : calm);
 }

@@ -119,6 +119,7 @@ const TABLE: &[(&str, &str, Whose)] = &[
     ("DELETE /aggregator/aggfos", NONE, NobodysOwn),
     ("GET /aggregator/aggfos/{id}", NONE, NobodysOwn),
     ("POST /aggregator/schedule", NONE, NobodysOwn),
+    ("GET /aggregator/counts", NONE, NobodysOwn),
     ("GET /aggregator/rounds", NONE, NobodysOwn),
 
     ("GET /agent/ders", "home", Lists("")),

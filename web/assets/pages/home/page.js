@@ -1,18 +1,18 @@
 // A household's own page. The operator can open any home's.
 
-import { windowOf } from "../../charts/band.js";
+import { thumbnailLegend, windowOf } from "../../charts/band.js";
 import { priceLane, timeline } from "../../charts/timeline.js";
-import { get, path } from "../../lib/api.js";
+import { get, path, Refusal } from "../../lib/api.js";
 import { button } from "../../lib/controls.js";
 import { h } from "../../lib/dom.js";
-import { greatest, least, MILLIONTH, money } from "../../lib/format.js";
+import { greatest, least, MILLIONTH, money, priceUnit } from "../../lib/format.js";
 import { periodQuery } from "../../lib/market.js";
 import { cursor, href } from "../../lib/route.js";
 import { DAY, HOUR, slotOf } from "../../lib/time.js";
 import { card, empty, heading, linkButton, note, pager } from "../../lib/widgets.js";
 import { invite } from "../systems/enrolling.js";
-import { addDevice } from "./adding.js";
 import { deviceCard } from "./device.js";
+import { addDevice } from "./settings.js";
 
 const PAGE_SIZE = 24;
 
@@ -38,8 +38,8 @@ export async function home({ parts, query, session, now }) {
   /** @type {{prices: Api.LocalPrice[]}} */
   const local = await get("/market/prices/local", { location, ...period });
   // A home that follows its schedules pays no congestion price: its aggregator does.
-  const paid = local.prices.map((slot) => ({ ...slot, price: slot.outsidePrice + slot.fees }));
-  const prices = { prices: paid, currency: bills.currency ?? undefined };
+  const paid = local.prices.map((slot) => ({ ...slot, price: (slot.outsidePrice + slot.fees) / 1000 }));
+  const prices = { prices: paid, currency: bills.currency };
 
   const add = button("Add a device", () => addDevice(owner));
   const others =
@@ -59,10 +59,15 @@ export async function home({ parts, query, session, now }) {
       button("Add a phone", () => invite(owner)),
     ),
     saving(bills),
-    ders.length ? h("div", { class: "devices" }, cards) : card("Devices", nothing),
+    ders.length
+      ? [h("div", { class: "devices" }, cards), outlines.some(Boolean) && thumbnailLegend()]
+      : card("Devices", nothing),
     pager(query, next),
     prices.prices.length > 0 &&
-      card("The price, with the grid's fees", timeline("The price", shown, [priceLane(prices, 140)])),
+      card(
+        "The price, with the grid's fees",
+        timeline("The price", shown, [{ ...priceLane(prices, 140), unit: priceUnit(bills.currency, "kWh") }]),
+      ),
   ];
 }
 
@@ -70,7 +75,9 @@ export async function home({ parts, query, session, now }) {
 async function locationOf(owner) {
   /** @type {Api.Counted<Api.Member>} */
   const { data } = await get("/authorization/mgmt/identities", { search: owner });
-  return data.find(({ name }) => name === owner)?.location ?? "";
+  const member = data.find(({ name }) => name === owner);
+  if (!member) throw new Refusal(404, { detail: `nobody is enrolled as ${owner}` });
+  return member.location;
 }
 
 /** @param {Api.Statements} bills */

@@ -4,7 +4,7 @@ import { lengthOf, powerSteps } from "../../charts/band.js";
 import { capitalised, least, number, quantity, sum } from "../../lib/format.js";
 import { duration, HOUR, SLOT, slotOf, when } from "../../lib/time.js";
 
-/** @typedef {(time: number) => number} PriceAt Per MWh, and NaN where there is no price. */
+/** @typedef {(time: number) => number} PriceAt NaN where there is no price. */
 
 /** The planner proves its plans to within far less than this share of their cost. */
 const AS_CHEAP = 0.01;
@@ -14,7 +14,7 @@ const BY_THE_GRID = "planned around prices and the room on the grid";
  * @param {number} cost
  * @param {number} best
  */
-const isAsCheap = (cost, best) => cost <= best + AS_CHEAP * Math.abs(best) + 1e-6;
+const isAsCheap = (cost, best) => cost <= best + AS_CHEAP * Math.abs(best) + 1e-9;
 
 /**
  * @param {import("../../charts/timeline.js").Step[]} steps
@@ -124,12 +124,20 @@ export function explainPlan(device, outline, { prices }, now) {
   if (!offer) return { headline, why: "" };
   const deadline = when(offer.deadline, now);
   if (offer.stateReason) return { headline, why: `${capitalised(offer.stateReason)}.` };
+  const isAhead = (/** @type {number} */ slot) => now <= slot && slot < Date.parse(offer.deadline);
+  const ahead = prices.filter(({ start }) => isAhead(Date.parse(start)));
   if (offer.state !== "assigned" || !outline?.schedule) {
-    return { headline, why: ["appliance", "ev"].includes(device.kind) ? `It will be done by ${deadline}.` : "" };
+    const wait = ahead.every(({ estimated }) => estimated) ? "It waits for the prices of that time. " : "";
+    return {
+      headline,
+      why: wait + (["appliance", "ev"].includes(device.kind) ? `It will be done by ${deadline}.` : ""),
+    };
+  }
+  if (offer.hurried || (device.kind === "appliance" && outline.firstStart === outline.lastStart)) {
+    return { headline, why: "It runs without waiting for a cheaper time." };
   }
   const known = new Map(prices.map(({ start, price }) => [Date.parse(start), price]));
   const why = reason(device, outline, outline.schedule, (time) => known.get(slotOf(time)) ?? NaN, deadline, now);
-  const isAhead = (/** @type {number} */ slot) => now <= slot && slot < Date.parse(offer.deadline);
-  const isGuess = prices.some(({ start, estimated }) => estimated && isAhead(Date.parse(start)));
+  const isGuess = ahead.some(({ estimated }) => estimated);
   return { headline, why: `${capitalised(why)}.${isGuess ? " Some of the prices are still estimates." : ""}` };
 }

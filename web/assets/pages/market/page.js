@@ -55,7 +55,7 @@ async function prices(view) {
   ];
   return [
     card("Outside prices", [picture, fetching], dayPicker(period)),
-    h("div", { class: "pair" }, card("Add prices", priceUpload()), card("Replace the grid", gridUpload())),
+    h("div", { class: "pair" }, card("Add prices", priceUpload(view.now)), card("Replace the grid", gridUpload())),
   ];
 }
 
@@ -85,7 +85,7 @@ async function curves({ query, now }) {
   const figures = facts(
     [place || "Whole grid", withZone(start)],
     ["Local price", quantity(slot.price, unit)],
-    ["Outside price", quantity(slot.outsidePrice, unit)],
+    [slot.estimated ? "Outside price, estimated" : "Outside price", quantity(slot.outsidePrice, unit)],
     ["Base load and offers", quantity(slot.fixed, "kWh")],
     ["Bought", quantity(sum(slot.demand.map(({ accepted }) => accepted)), "kWh")],
     ["Sold", quantity(sum(slot.supply.map(({ accepted }) => accepted)), "kWh")],

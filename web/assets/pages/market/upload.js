@@ -2,7 +2,7 @@
 
 import { priceLane, timeline } from "../../charts/timeline.js";
 import { call, Refusal } from "../../lib/api.js";
-import { ask, field, perform } from "../../lib/controls.js";
+import { ask, labelled, perform, select, suggestingField } from "../../lib/controls.js";
 import { h } from "../../lib/dom.js";
 import { count, greatest, least, number, place, priceUnit } from "../../lib/format.js";
 import { icon } from "../../lib/icons.js";
@@ -15,7 +15,8 @@ import { facts, note, table } from "../../lib/widgets.js";
 const LARGEST_FILE = 256 * 2 ** 20;
 const LOCATIONS_SHOWN = 12;
 
-export const priceUpload = () =>
+/** @param {number} now */
+export const priceUpload = (now) =>
   dropZone(
     "Price file",
     "ENTSO-E, Nord Pool, Energinet, SMARD, aWATTar, Energy-Charts, Octopus, Tibber or start,price",
@@ -23,7 +24,7 @@ export const priceUpload = () =>
       address: "/market/prices",
       verb: "Use these prices",
       done: "The market has the new prices",
-      describe: describePrices,
+      describe: (read) => describePrices(read, now),
     },
   );
 
@@ -77,21 +78,34 @@ async function preview(kind, file, choices) {
     if (!(error instanceof Refusal)) throw error;
     const { needs, choices: options = [] } = error.problem;
     if (!needs || needs in choices) throw new Error(`${file.name}: ${error.message}`);
-    const guess = needs === "area" ? options[0] : Intl.DateTimeFormat().resolvedOptions().timeZone;
-    const input = field(needs === "area" ? "Area" : "Time zone", "choice", { list: "choices", placeholder: guess });
-    const list = h(
-      "datalist",
-      { id: "choices" },
-      [...new Set([guess, ...options])].map((value) => h("option", { value })),
-    );
-    ask(`${file.name} needs a choice`, [h("p", {}, error.message), input, list], "Read it", ({ choice }) =>
+    ask(`${file.name} needs a choice`, choiceOf(needs, options), "Read it", ({ choice }) =>
       preview(kind, file, { ...choices, [needs]: choice.trim() }),
     );
   }
 }
 
-/** @param {Api.PricesRead} read */
-function describePrices(read) {
+/**
+ * @param {string} needs
+ * @param {string[]} options
+ */
+function choiceOf(needs, options) {
+  if (needs === "area") {
+    const areas = select(
+      options.map((area) => [area, area]),
+      "",
+      { name: "choice" },
+    );
+    return [h("p", {}, "It has prices for several areas."), labelled("Area", areas)];
+  }
+  const zones = suggestingField("Time zone", "choice", ["UTC", ...Intl.supportedValuesOf("timeZone")]);
+  return [h("p", {}, "Its times name no zone, such as UTC or Europe/Paris."), zones];
+}
+
+/**
+ * @param {Api.PricesRead} read
+ * @param {number} now
+ */
+function describePrices(read, now) {
   const [from, to] = [Date.parse(read.from), Date.parse(read.to)];
   const values = read.prices.map(({ price }) => price);
   const moment = (/** @type {number} */ time) => `${fullDate(time)}, ${clock(time)}`;
@@ -106,6 +120,7 @@ function describePrices(read) {
       ["Prices", `${number(least(values))} to ${number(greatest(values))} ${priceUnit(read.currency)}`],
     ),
     timeline("The file's prices", { from, to }, [priceLane(read, 140)]),
+    to <= now && h("p", { class: "error" }, "These prices are all in the past, so no offer can be planned on them."),
     note("They are added to the known prices, and replace those for the same times."),
   ];
 }

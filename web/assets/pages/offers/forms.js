@@ -2,7 +2,7 @@
 
 import { windowOf } from "../../charts/band.js";
 import { call, get, path } from "../../lib/api.js";
-import { ask, confirm, field, kindsOf, labelled, numberField } from "../../lib/controls.js";
+import { ask, confirm, field, kindsOf, labelled, numberField, timeField } from "../../lib/controls.js";
 import { h } from "../../lib/dom.js";
 import { href } from "../../lib/route.js";
 import { DAY, HOUR, inputValue, iso, MINUTE, SLOT, slotOf } from "../../lib/time.js";
@@ -13,13 +13,6 @@ import { DAY, HOUR, inputValue, iso, MINUTE, SLOT, slotOf } from "../../lib/time
 const LONGEST = 31 * DAY;
 /** What the aggregator has added to an offer as it was sent. */
 const ADDED = ["owner", "state", "stateReason", "der", "flexOfferSchedule"];
-
-/**
- * @param {string} label
- * @param {string} name
- * @param {number | string} time
- */
-const timeField = (label, name, time) => field(label, name, { type: "datetime-local", value: inputValue(time) });
 
 /**
  * A field that was left alone keeps its time, which matters in the hour that the clocks show twice.
@@ -81,16 +74,16 @@ function kinds(now) {
 }
 
 /**
- * Gives the id of the offer, or throws the reason for which it was rejected.
+ * Throws the reason if the offer is rejected.
  * @param {string} keeper
  * @param {string} owner
  * @param {object} offer
- * @returns {Promise<string>}
+ * @returns {Promise<{id: string, state: string}>}
  */
 async function send(keeper, owner, offer) {
   const [answer] = (await call("POST", path`/${keeper}/flexoffers`, { owner }, offer)).flexOffer;
   if (!answer || answer.state === "rejected") throw new Error(answer?.stateReason ?? "That holds no offer");
-  return `${answer.id}`;
+  return answer;
 }
 
 /** @param {import("../../lib/route.js").View} view */
@@ -99,7 +92,8 @@ export function createOffer({ now, session }) {
   const fields = [field("Owner", "owner", { value: session.name }), kindsOf("Kind", all)];
   ask("New offer", fields, "Send", async (values) => {
     const owner = values.owner.trim().toLowerCase();
-    location.assign(href("offers", owner, await send("aggregator", owner, all[values.kind].offer(values))));
+    const { id } = await send("aggregator", owner, all[values.kind].offer(values));
+    location.assign(href("offers", owner, id));
     return "The offer is accepted, and gets its schedule in the next round";
   });
 }
@@ -117,7 +111,10 @@ export async function editOffer(offer) {
   const [{ id, owner, der, outline }, keeper] = [offer, keeperOf(offer) ?? ""];
   const title = `Edit ${id}`;
   if (der && outline) {
-    const { from, to } = windowOf(outline);
+    // The agent has the window to the minute, but tells only that of a device's current offer.
+    /** @type {Api.Device} */
+    const { offer: own } = await get(path`/${keeper}/ders/${der}`, { owner });
+    const { from, to } = own?.id === id && own.opens ? { from: own.opens, to: own.deadline } : windowOf(outline);
     return ask(title, [timeField("Not before", "from", from), timeField("Done by", "to", to)], "Save", (values) => {
       const [start, end] = [timeTyped(values.from, from), timeTyped(values.to, to)];
       return call("POST", path`/${keeper}/flexoffers/${id}/${start}/${end}`, { owner });
@@ -136,7 +133,8 @@ export async function editOffer(offer) {
   ];
   ask(title, fields, "Save", async (values) => {
     const window = Object.fromEntries(times.map(([name]) => [name, timeTyped(values[name], sent[name])]));
-    await send(keeper, owner, { ...JSON.parse(values.json), ...window, id });
+    const { state } = await send(keeper, owner, { ...JSON.parse(values.json), ...window, id });
+    if (state === "canceled") return "An offer without slices is withdrawn";
     return "The offer is changed, and gets a new schedule in the next round";
   });
 }

@@ -15,7 +15,7 @@ const PAGE_SIZE = 25;
 
 /** @param {import("../../lib/route.js").View} view */
 export async function offers(view) {
-  if (view.parts.length) return oneOffer(view);
+  if (view.parts.length > 1) return oneOffer(view);
   const { query, now } = view;
   const [search, state] = [query.get("search"), query.get("state")];
   const choice = { search, state, after: cursor(query), order: "newest", limit: PAGE_SIZE, outline: true };

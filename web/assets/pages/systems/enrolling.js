@@ -1,7 +1,7 @@
 // Enrolling a member, and giving or taking its access.
 
-import { call, path } from "../../lib/api.js";
-import { ask, button, confirm, dialog, field, labelled, PRIMARY, select } from "../../lib/controls.js";
+import { call, get, path } from "../../lib/api.js";
+import { ask, button, confirm, dialog, field, labelled, PRIMARY, select, suggestingField } from "../../lib/controls.js";
 import { h, svg } from "../../lib/dom.js";
 import { dateAndClock, fullDate } from "../../lib/time.js";
 import { facts, fileLink, note } from "../../lib/widgets.js";
@@ -14,31 +14,42 @@ const ROLES = [
   ["system", "System: only what a rule grants"],
   ["operator", "Operator: everything"],
 ];
+export const ROLES_WITH_PAGES = ["operator", "home", "grid"];
 const LOOPBACK = ["localhost", "127.0.0.1", "[::1]"];
 
-export function enroll() {
+export async function enroll() {
+  /** @type {{locations: {name: string}[]}} */
+  const grid = await get("/market/grid");
+  const locations = grid.locations.map(({ name }) => name);
   const fields = [
     field("Name", "name", { placeholder: "home-17" }),
     labelled("Role", select(ROLES, "home", { name: "role" })),
-    field("Location in the grid file", "location", { required: false, placeholder: "The whole grid" }),
+    suggestingField("Location in the grid file", "location", locations, {
+      required: false,
+      placeholder: "The whole grid",
+    }),
   ];
   ask("Enroll", fields, "Enroll", async (values) => {
+    // A location cannot be changed later. Before there is a grid file, any will do.
+    if (locations.length > 1 && !locations.includes(values.location.trim())) {
+      throw new Error(`The grid file has no location ${values.location}`);
+    }
     handOut(await call("POST", "/authorization/mgmt/identities", {}, values));
   });
 }
 
 /** @param {Api.Enrolled} enrolled */
-function handOut({ name, credentials, authority, certificate, key }) {
+function handOut({ name, role, credentials, authority, certificate, key }) {
   const files = { "credentials.toml": credentials, "ca.pem": authority, "cert.pem": certificate, "key.pem": key };
   const links = Object.entries(files).map(([file, text]) => fileLink(file, text));
   dialog(`Credentials of ${name}`, (close) => [
     h("p", {}, "Its devices and programs log in with these files, kept in one folder. They are shown only this once."),
     h("div", { class: "files" }, links),
-    h("p", {}, "A person needs none of them, only a link."),
+    ROLES_WITH_PAGES.includes(role) && h("p", {}, "A person needs none of them, only a link."),
     h(
       "div",
       { class: "actions" },
-      button("Sign-in link", () => invite(name)),
+      ROLES_WITH_PAGES.includes(role) && button("Sign-in link", () => invite(name)),
       button("Done", close, PRIMARY),
     ),
   ]);
@@ -104,7 +115,7 @@ export function manage({ name, role, createdAt, certificateExpires }) {
       h(
         "div",
         { class: "actions" },
-        choice("Sign-in link", () => invite(name)),
+        ROLES_WITH_PAGES.includes(role) && choice("Sign-in link", () => invite(name)),
         choice("Sign out everywhere", signOut),
         certificateExpires && [choice("New credentials", rotate), choice("Revoke", revoke)],
         button("Close", close),

@@ -5,7 +5,7 @@ import { count, place } from "../../lib/format.js";
 import { cursor, href } from "../../lib/route.js";
 import { dateAndClock } from "../../lib/time.js";
 import { badge, card, empty, heading, note, pager, table, tabs } from "../../lib/widgets.js";
-import { enroll, invite, manage } from "./enrolling.js";
+import { enroll, invite, manage, ROLES_WITH_PAGES } from "./enrolling.js";
 
 /** @typedef {import("../../lib/route.js").View} View */
 
@@ -50,7 +50,8 @@ async function members({ query }) {
     h(
       "div",
       { class: "actions" },
-      button("Sign-in link", () => invite(member.name), { class: `${SMALL.class} wide` }),
+      ROLES_WITH_PAGES.includes(member.role) &&
+        button("Sign-in link", () => invite(member.name), { class: `${SMALL.class} wide` }),
       button("Manage", () => manage(member), SMALL),
     );
   const list = table("Members", page.data, ({ name }) => name, [
