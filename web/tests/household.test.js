@@ -160,6 +160,7 @@ scene("a device that is named with HTML stays text", async ({ server, open, enro
 
   const phone = await open(await server.linkFor("home-1"), ON_A_PHONE);
   await assertText(phone);
+  await phone.getByRole("radio", { name: "22:00" }).tap();
   await press(phone, "Book");
   await sees(phone, "It will be done by");
   await advance("08:01");

@@ -124,6 +124,9 @@ export function explainPlan(device, outline, { prices }, now) {
   if (!offer) return { headline, why: "" };
   const deadline = when(offer.deadline, now);
   if (offer.stateReason) return { headline, why: `${capitalised(offer.stateReason)}.` };
+  if (offer.hurried || (device.kind === "appliance" && outline && outline.firstStart === outline.lastStart)) {
+    return { headline, why: "It runs without waiting for a cheaper time." };
+  }
   const isAhead = (/** @type {number} */ slot) => now <= slot && slot < Date.parse(offer.deadline);
   const ahead = prices.filter(({ start }) => isAhead(Date.parse(start)));
   if (offer.state !== "assigned" || !outline?.schedule) {
@@ -132,9 +135,6 @@ export function explainPlan(device, outline, { prices }, now) {
       headline,
       why: wait + (["appliance", "ev"].includes(device.kind) ? `It will be done by ${deadline}.` : ""),
     };
-  }
-  if (offer.hurried || (device.kind === "appliance" && outline.firstStart === outline.lastStart)) {
-    return { headline, why: "It runs without waiting for a cheaper time." };
   }
   const known = new Map(prices.map(({ start, price }) => [Date.parse(start), price]));
   const why = reason(device, outline, outline.schedule, (time) => known.get(slotOf(time)) ?? NaN, deadline, now);
