@@ -7,7 +7,7 @@ mod source;
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use chrono::{Days, TimeDelta};
+use chrono::{Days, NaiveDate, TimeDelta};
 use flexoffer::{PriceFile, Prices, Slot, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -41,6 +41,10 @@ struct Progress {
     last_error: Option<String>,
     next_try: Option<Time>,
     is_rate_limited: bool,
+    /// Days before this one were never ours to fetch.
+    first_day: Option<NaiveDate>,
+    /// Missed days are asked for once between two auctions, as the publisher may never have them.
+    next_catch_up: Option<Time>,
 }
 
 impl Market {
@@ -92,12 +96,23 @@ impl Market {
         store.await.map_err(Failure::new)
     }
 
-    /// Fails unless that brings all the prices that should be out.
-    async fn try_source(&self, source: &Source, now: Time, last_success: Option<Time>) -> Result<(), Failure> {
+    /// The past days, from `first_day` on, that lack a price.
+    async fn missed_days(&self, first_day: NaiveDate, today: NaiveDate) -> Result<Vec<NaiveDate>, Failure> {
+        let start = |day| Slot::containing(calendar::midnight(day));
+        let known = self.prices(start(today - CATCH_UP)..start(today)).await.map_err(Failure::new)?;
+        let days = first_day.max(today - CATCH_UP).iter_days().take_while(|&day| day < today);
+        Ok(days.filter(|&day| known.first_estimated(start(day)..start(day + Days::new(1))).is_some()).collect())
+    }
+
+    /// Fails unless that brings all the prices that should be out from now on. Otherwise it tells of missed days.
+    async fn try_source(&self, source: &Source, now: Time, progress: &mut Progress) -> Result<Option<String>, Failure> {
         let (last_day, mut delivered) = (calendar::last_day_out(now), now);
         let (today, mut failure) = (calendar::today(now), None);
-        let first_missed = last_success.map_or(today, |then| calendar::last_day_out(then) + Days::new(1));
-        for url in source.urls(first_missed.clamp(today - CATCH_UP, today), last_day) {
+        let first_day = *progress.first_day.get_or_insert(calendar::today(progress.last_success.unwrap_or(now)));
+        let catches_up = progress.next_catch_up.is_none_or(|due| due <= now);
+        let mut days = if catches_up { self.missed_days(first_day, today).await? } else { Vec::new() };
+        days.extend(today.iter_days().take_while(|&day| day <= last_day));
+        for url in source.urls(&days) {
             match download(source, &url, now).await {
                 Ok((file, body)) => {
                     delivered = file.prices.span().map_or(delivered, |span| span.end.start().max(delivered));
@@ -108,9 +123,15 @@ impl Market {
                 Err(other) => failure = Some(other),
             }
         }
+        // A publisher that gave nothing at all has not yet said that it lacks those days.
+        if delivered > now {
+            progress.next_catch_up = Some(calendar::next_results(now));
+        }
         let until = self.priced_until(now).await.map_err(Failure::new)?.min(delivered);
         if until >= calendar::midnight(last_day + Days::new(1)) {
-            return Ok(());
+            let missed = Vec::from_iter(self.missed_days(first_day, today).await?.iter().map(NaiveDate::to_string));
+            let cause = failure.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
+            return Ok((!missed.is_empty()).then(|| format!("prices of {} are missing{cause}", missed.join(", "))));
         }
         let missing = Slot::containing(until);
         Err(failure.unwrap_or_else(|| Failure::new(format!("the prices from {missing} on are not out yet"))))
@@ -118,23 +139,21 @@ impl Market {
 }
 
 async fn fetch((market, source): (Market, Arc<Source>)) -> Result<Option<Time>> {
-    let (now, before) = (market.context.now(), market.progress(&source).await?);
-    let progress = match market.try_source(&source, now, before.last_success).await {
-        Ok(()) => Progress {
-            fingerprint: before.fingerprint,
-            last_success: Some(now),
-            next_try: Some(calendar::next_results(now)),
-            ..Progress::default()
-        },
+    let (now, mut progress) = (market.context.now(), market.progress(&source).await?);
+    let (problem, next_try, is_rate_limited) = match market.try_source(&source, now, &mut progress).await {
+        Ok(missed) => {
+            progress.last_success = Some(now);
+            (missed, calendar::next_results(now), false)
+        }
         Err(Failure { message, wait, is_rate_limit }) => {
-            let message = source.without_token(&message);
-            if before.last_error.as_ref() != Some(&message) {
-                tracing::warn!("fetching prices from {} will be tried again: {message}", source.name);
-            }
-            let next_try = Some(market.context.now() + wait.max(RETRY));
-            Progress { last_error: Some(message), next_try, is_rate_limited: is_rate_limit, ..before }
+            (Some(message), market.context.now() + wait.max(RETRY), is_rate_limit)
         }
     };
+    let last_error = problem.map(|message| source.without_token(&message));
+    if let Some(message) = last_error.as_ref().filter(|_| last_error != progress.last_error) {
+        tracing::warn!("fetching prices from {} will be tried again: {message}", source.name);
+    }
+    let progress = Progress { last_error, next_try: Some(next_try), is_rate_limited, ..progress };
     let save = async {
         let mut transaction = market.database.write().await?;
         transaction.put_document(KIND, PROGRESS, &progress).await?;

@@ -101,15 +101,15 @@ impl Source {
         sha256(format!("{} {:?}", self.template, self.options).as_bytes())
     }
 
-    /// What to get for the days from `first` to `last`. `{start}` and `{end}` span them, while a URL with `{date}` is
+    /// What to get for these days, which are in order. `{start}` and `{end}` span them, while a URL with `{date}` is
     /// asked for each.
-    pub(super) fn urls(&self, first: NaiveDate, last: NaiveDate) -> Vec<String> {
+    pub(super) fn urls(&self, days: &[NaiveDate]) -> Vec<String> {
+        let (Some(&first), Some(&last)) = (days.first(), days.last()) else { return Vec::new() };
         let written = |time: Time| time.format(self.time_format).to_string();
         let url = (self.template.replace("{start}", &written(midnight(first))))
             .replace("{end}", &written(midnight(last + Days::new(1))))
             .replace("{token}", &path_segment(self.token.as_deref().unwrap_or_default()).to_string());
-        let days = first.iter_days().take_while(|day| *day <= last);
-        let mut urls = Vec::from_iter(days.map(|day| url.replace("{date}", &day.to_string())));
+        let mut urls = Vec::from_iter(days.iter().map(|day| url.replace("{date}", &day.to_string())));
         urls.dedup();
         urls
     }

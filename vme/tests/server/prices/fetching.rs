@@ -135,6 +135,26 @@ async fn a_restart_asks_only_for_days_that_were_missed() {
     assert_eq!((publisher.requests(), count(&server, "/market/prices", "prices").await), (1, 5 * 96));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_missed_day_that_fails_is_reported_and_asked_for_after_the_next_auction() {
+    let (publisher, mut server) = (Publisher::start(end_of_day(9)).await, Server::unstarted());
+    let url = format!("{}/file?day={{date}}", publisher.url);
+    launch(&mut server, "08:00", &["--price-source", &url]);
+    server.advance("08:00").await;
+    assert_eq!(publisher.requests(), 1);
+    server.kill();
+    publisher.fail_once(StatusCode::INTERNAL_SERVER_ERROR);
+    server.launch(&["--simulated-time", "2030-03-07T11:00:00Z", "--price-source", &url]);
+    server.operator().put("/clock/time", json!({"now": "2030-03-07T11:59:00Z"})).await;
+    let source = server.operator().get("/market/prices/source").await;
+    assert!(source["lastError"].as_str().unwrap().starts_with("prices of 2030-03-06 are missing: "), "{source}");
+    assert_eq!(publisher.requests(), 2);
+
+    server.operator().put("/clock/time", json!({"now": "2030-03-07T12:00:00Z"})).await;
+    assert_eq!(server.operator().get("/market/prices/source").await["lastError"], Value::Null);
+    assert_eq!((publisher.requests(), count(&server, "/market/prices", "prices").await), (3, 4 * 96));
+}
+
 #[test]
 fn a_source_that_cannot_work_is_refused_at_the_start() {
     let server = Server::unstarted();
