@@ -111,6 +111,7 @@ struct Rows {
 
 fn read_rows(text: &str, options: &ReadOptions) -> Result<HashMap<String, (Rows, u64)>, ReadError> {
     let table = Table::with_columns(text, &["id", "start", "energy_kwh"])?.in_zone(options.timezone).series_by(&["id"]);
+    let table = table.reading(&["energy_kwh"], &["start", "end"], &["id"])?;
     let mut offers = HashMap::<_, (Rows, u64)>::new();
     table.for_each_row(|row| {
         let (rows, _) = offers.entry(row.text("id")?.to_owned()).or_insert((Rows::default(), row.line));

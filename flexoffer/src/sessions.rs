@@ -21,6 +21,9 @@ struct Session {
     location: String,
 }
 
+/// A row's id, its session and its line.
+type Entry = (String, Result<Session, String>, u64);
+
 /// A bad row is one of the results. `convert` also gets the row's line.
 pub(crate) fn read<T: Send>(
     text: &str,
@@ -31,13 +34,15 @@ pub(crate) fn read<T: Send>(
         ReadError { message: format!("neither JSON nor charging sessions: {}", error.message), ..error }
     })?;
     table.refuse_misspelling("location", "location", &[])?;
+    let table = table.reading(&["energy_kwh", "power_kw"], &["arrival", "departure"], &["id", "location"])?;
     let mut rows = Vec::new();
     table.in_zone(zone).for_each_row(|row| {
-        let session = Session::read(row, [time(row, "arrival", zone)?, time(row, "departure", zone)?]);
+        let session = Session::read(row, [time(row, "arrival")?, time(row, "departure")?]);
         rows.push((row.text("id").unwrap_or_default().to_owned(), session, row.line));
         Ok(())
     })?;
-    let offer = |(id, session, line): (String, Result<Session, String>, u64)| {
+    reject_repeated_ids(&mut rows);
+    let offer = |(id, session, line): Entry| {
         let parsed = match session.and_then(|session| session.into_offer(&id)) {
             Ok(offer) => Parsed::Offer(offer),
             Err(problem) => Parsed::rejected(id, Rejection(problem)),
@@ -47,12 +52,24 @@ pub(crate) fn read<T: Send>(
     Ok(rows.into_par_iter().map(offer).collect())
 }
 
+/// A row that is there twice would be charged twice, and nobody could tell the two schedules apart.
+fn reject_repeated_ids(rows: &mut [Entry]) {
+    let mut named = Vec::from_iter(rows.iter_mut().filter(|(id, ..)| !id.is_empty()));
+    named.par_sort_by(|a, b| (a.0.len(), &a.0).cmp(&(b.0.len(), &b.0)));
+    for same in named.chunk_by_mut(|a, b| a.0 == b.0) {
+        let line = same[0].2;
+        same[1..].iter_mut().for_each(|row| row.1 = Err(format!("id is that of line {line} too")));
+    }
+}
+
 /// The inner error is the row's own: no time, or one that a change of the clocks skips or repeats. The outer one is the
 /// whole file's, which leaves open its zone or the order of day and month.
-fn time(row: &Row, column: &str, zone: Option<Tz>) -> Result<Result<Time, String>, String> {
+fn time(row: &Row, column: &str) -> Result<Result<Time, String>, String> {
     let is_own_fault = |order| match Written::parse(row.text(column).unwrap_or_default(), || Some(order)) {
         Ok(Written::Exact(_)) => false,
-        Ok(Written::Local(wall)) => zone.is_some_and(|zone| zone.from_local_datetime(&wall).single().is_none()),
+        Ok(Written::Local(wall)) => {
+            row.zone(column).ok().flatten().is_some_and(|zone| zone.from_local_datetime(&wall).single().is_none())
+        }
         Err(_) => true,
     };
     match row.required(column, Row::time) {
@@ -67,7 +84,7 @@ impl Session {
             plugged_in: arrival?..departure?,
             energy: row.required("energy_kwh", Row::number)?,
             power: row.required("power_kw", Row::number)?,
-            location: row.text("location")?.to_owned(),
+            location: row.text("location").unwrap_or_default().to_owned(),
         })
     }
 

@@ -10,7 +10,8 @@ use crate::{
     ReadError, ReadOptions, Slot,
     error::{require, stamp},
     json::read_naming_field,
-    table::{Row, Table, row_lengths},
+    prices::is_money_per_mwh,
+    table::{Heading, Row, Table, row_lengths},
     text::{decode, quoted},
 };
 
@@ -45,7 +46,7 @@ impl Grid {
             return read_naming_field(text);
         }
         let table = Table::with_columns(text, &["location"])?.in_zone(options.timezone).series_by(&["location"]);
-        check_columns(&table)?;
+        let table = check_columns(table)?;
         let (mut locations, mut indices) = (Vec::new(), HashMap::new());
         table.for_each_row(|row| {
             let name = row.text("location")?;
@@ -67,12 +68,31 @@ impl Grid {
     }
 }
 
-/// Any unknown column may be a misspelled main one. For an optional column, it takes a resemblance.
-fn check_columns(table: &Table) -> Result<(), ReadError> {
-    let known = [&QUANTITIES.map(|(column, ..)| column)[..], &["start", "end", "location", "parent"]].concat();
-    let main = ["start", "base_kw", "import_limit_kw", "export_limit_kw"].map(|column| (column, ""));
-    let optional = [("parent", "parent"), ("import_fee", "fee"), ("export_fee", "fee")];
-    main.into_iter().chain(optional).try_for_each(|(column, hint)| table.refuse_misspelling(column, hint, &known))
+/// A column may be left out, unless an unknown one resembles it: by a slip of the pen, or by a word.
+fn check_columns(mut table: Table) -> Result<Table, ReadError> {
+    const HINTS: [(&str, &[&str]); 7] = [
+        ("import_fee", &["fee", "importfee"]),
+        ("export_fee", &["fee", "exportfee"]),
+        ("start", &["start", "time", "date", "from", "begin", "hour", "slot", "period"]),
+        ("import_limit_kw", &["imp", "limit", "max", "capacity", "kw", "mw"]),
+        ("export_limit_kw", &["exp", "limit", "kw", "mw"]),
+        ("base_kw", &["base", "load", "demand", "kw", "mw"]),
+        ("parent", &["parent"]),
+    ];
+    let (numbers, times, texts) = (QUANTITIES.map(|(column, ..)| column), ["start", "end"], ["location", "parent"]);
+    let known = [&numbers[..], &times, &texts].concat();
+    table.allow_unit("import_fee", is_money_per_mwh);
+    table.allow_unit("export_fee", is_money_per_mwh);
+    if !table.headings().any(|heading| Heading::new(heading).is("end")) {
+        table.refuse_other_end("end")?;
+    }
+    table.refuse_resemblance("end", &known, |name| name.starts_with("end_"))?;
+    for (column, hints) in HINTS {
+        let is_hint = |word: &str| hints.iter().any(|hint| word.starts_with(hint));
+        let resembles = |name: &str| name.split('_').any(is_hint) || strsim::osa_distance(name, column) <= 1;
+        table.refuse_resemblance(column, &known, resembles)?;
+    }
+    table.reading(&numbers, &times, &texts)
 }
 
 impl Rows {

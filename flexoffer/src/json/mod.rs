@@ -40,6 +40,10 @@ impl Parsed {
         }
     }
 
+    pub(crate) fn not_json(error: ReadError) -> Self {
+        Self::rejected(String::new(), Rejection(error.to_string()))
+    }
+
     pub(crate) fn rejected(mut id: String, reason: Rejection) -> Self {
         id.truncate(id.floor_char_boundary(crate::limits::MAX_NAME_BYTES));
         Self::Rejected { id, reason }
@@ -49,20 +53,24 @@ impl Parsed {
 impl Offer {
     /// Reads and validates one JSON object.
     pub fn parse(json: &str) -> Parsed {
-        parse(json, Position::START)
-            .unwrap_or_else(|error| Parsed::rejected(String::new(), Rejection(error.to_string())))
+        parse(json, Position::START, WrittenOffer::interpret).unwrap_or_else(Parsed::not_json)
     }
 }
 
+/// Reads an offer of a file, where its state counts.
+pub(crate) fn parse_listed(json: &str, origin: Position) -> Result<Parsed, ReadError> {
+    parse(json, origin, WrittenOffer::interpret_listed)
+}
+
 /// Fails only if the text is not JSON at all.
-pub(crate) fn parse(json: &str, origin: Position) -> Result<Parsed, ReadError> {
+fn parse(json: &str, origin: Position, interpret: impl Fn(WrittenOffer) -> Parsed) -> Result<Parsed, ReadError> {
     #[derive(Deserialize)]
     struct Id {
         id: Name,
     }
 
     let error = match serde_json::from_str::<Object<WrittenOffer>>(json) {
-        Ok(written) => return Ok(written.0.interpret()),
+        Ok(written) => return Ok(interpret(written.0)),
         Err(error) => error,
     };
     // Keeping track of the field costs time, so only a bad offer pays for it, by being read again.

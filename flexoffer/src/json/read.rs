@@ -20,6 +20,8 @@ use crate::{
     time::parse_time,
 };
 
+const CALLED_OFF: [&str; 4] = ["canceled", "cancelled", "rejected", "invalid"];
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct WrittenOffer {
@@ -57,6 +59,8 @@ pub(super) struct WrittenOffer {
     flex_offer_profil_type: Option<String>,
     unit: Option<String>,
     multiplier: Option<Name>,
+    /// Any value is allowed, as only some matter, and only in a file.
+    state: Option<serde_json::Value>,
 }
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Profile>, D::Error> {
@@ -80,6 +84,19 @@ impl<'de> Deserialize<'de> for Stamp {
 }
 
 impl WrittenOffer {
+    /// A file may be an export that holds offers which were called off. To send one to the market is to offer it anew.
+    pub fn interpret_listed(self) -> Parsed {
+        let state = self.state.as_ref().and_then(|state| state.as_str()).unwrap_or_default().trim();
+        let called_off = CALLED_OFF.into_iter().find(|known| known.eq_ignore_ascii_case(state));
+        match (self.interpret(), called_off) {
+            (Parsed::Offer(offer), Some(state)) => {
+                let reason = format!("state is {state}, so it was called off; remove the state to plan it");
+                Parsed::rejected(offer.id, Rejection(reason))
+            }
+            (parsed, _) => parsed,
+        }
+    }
+
     pub fn interpret(mut self) -> Parsed {
         let id = self.id.take().unwrap_or_default().0;
         let mut offer = Offer::new(id, Time::UNIX_EPOCH, Time::UNIX_EPOCH, Vec::new());
@@ -149,7 +166,9 @@ impl WrittenOffer {
 
     fn unit(&self) -> Result<Unit, Rejection> {
         let unit = self.unit.as_deref().unwrap_or("Wh");
-        match (unit, self.multiplier.as_ref().map(|name| name.0.as_str())) {
+        // In any letter case, but for the one that means a thousandth.
+        let known = ["Wh", "kWh", "MWh"].into_iter().find(|known| known.eq_ignore_ascii_case(unit) && unit != "mWh");
+        match (known.unwrap_or(unit), self.multiplier.as_ref().map(|name| name.0.as_str())) {
             ("Wh", Some("1")) => Ok(Unit::WattHour),
             ("Wh", None | Some("k")) | ("kWh", None) => Ok(Unit::KilowattHour),
             ("Wh", Some("M")) | ("MWh", None) => Ok(Unit::MegawattHour),

@@ -11,7 +11,7 @@ use self::blocks::{Block, Blocks};
 pub(crate) use self::split::locate_offers;
 pub use self::split::split_offers;
 use crate::{
-    Offer, Parsed, ReadError, ReadOptions,
+    Parsed, ReadError, ReadOptions,
     json::{self, Position},
     sessions,
     text::decode,
@@ -63,7 +63,7 @@ fn read_block<T: Send>(
 ) -> Vec<Result<T, ReadError>> {
     let read = |(piece, origin): (&[u8], Position)| {
         let text = &*decode(piece).map_err(|error| origin.shift(error))?;
-        match json::parse(text, origin) {
+        match json::parse_listed(text, origin) {
             Ok(offer @ Parsed::Offer(_)) => Ok(vec![convert(offer, origin.line)]),
             other if is_list => Ok(vec![convert(other?, origin.line)]),
             // It may be a whole batch.
@@ -82,5 +82,6 @@ fn read_text<T: Send>(
     origin: Position,
     convert: &(impl Fn(Parsed, u64) -> T + Sync),
 ) -> Result<Vec<T>, ReadError> {
-    Ok(locate_offers(text, origin)?.into_par_iter().map(|(json, at)| convert(Offer::parse(json), at.line)).collect())
+    let parse = |json| json::parse_listed(json, Position::START).unwrap_or_else(Parsed::not_json);
+    Ok(locate_offers(text, origin)?.into_par_iter().map(|(json, at)| convert(parse(json), at.line)).collect())
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
-    de::{IgnoredAny, MapAccess, SeqAccess, Visitor},
+    de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
 
@@ -80,6 +80,8 @@ impl<'de> Visitor<'de> for Document<'de> {
                 batch.get_or_insert_default().extend(
                     serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]).into_iter().map(RawValue::get),
                 );
+            } else if spells(&key, "flexOffers") {
+                return Err(Error::custom("the key of a list of offers is flexOffer, not flexOffers"));
             } else {
                 map.next_value::<IgnoredAny>()?;
             }

@@ -1,13 +1,14 @@
 //! The XML of ENTSO-E's Transparency Platform: a `Publication_MarketDocument` of prices.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use chrono::TimeDelta;
+use memchr::memmem;
 use quick_xml::events::Event;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    areas::Picker,
+    areas::{BiddingZone, Picker},
     read::{Period, Published},
     unit::{Unit, keep_the_only},
 };
@@ -50,6 +51,19 @@ struct TimeSeries {
     periods: Vec<Curve>,
 }
 
+impl TimeSeries {
+    /// Older documents do not number their auctions. In the zones that EXAA serves, the quarter-hours were its own.
+    fn sequence(&self) -> u32 {
+        let is_early_quarters = |curve: &Curve| {
+            let start = parse_time(&curve.interval.start);
+            curve.resolution == "PT15M" && start.is_ok_and(|start| start.timestamp() < QUARTER_HOURS_SINCE)
+        };
+        let has_exaa =
+            || BiddingZone::named(&self.area).is_some_and(|zone| ["AT", "DE-LU", "DE-AT-LU"].contains(&zone.name));
+        self.sequence.unwrap_or_else(|| if self.periods.iter().all(is_early_quarters) && has_exaa() { 2 } else { 1 })
+    }
+}
+
 #[derive(Deserialize)]
 struct Curve {
     #[serde(rename = "timeInterval")]
@@ -85,54 +99,77 @@ struct Reason {
     text: String,
 }
 
+/// Several documents may follow each other. One that only says that there is no data leaves a gap.
 pub(super) fn read(xml: &str, options: &ReadOptions) -> Result<Published, ReadError> {
-    match root_name(xml)?.as_str() {
-        "Publication_MarketDocument" => prices(parse(xml)?, options),
-        "Acknowledgement_MarketDocument" => {
-            let reasons: Vec<_> =
-                parse::<Acknowledgement>(xml)?.reasons.into_iter().map(|reason| reason.text).collect();
-            Err(ReadError::new(format!("ENTSO-E sent no prices: {}", shortened(&reasons.join("; ")))))
+    let (mut series, mut excuse, mut passed) = (Vec::new(), None, 0);
+    while let Some((root, document)) = next_document(xml, passed)? {
+        passed = document.end;
+        match root.as_str() {
+            "Publication_MarketDocument" => {
+                let publication: Publication = parse(xml, document)?;
+                if let Some(kind) = publication.kind.filter(|kind| kind != "A44") {
+                    let problem = format!("the document's type is {}, but that of energy prices is A44", quoted(&kind));
+                    return Err(ReadError::new(problem));
+                }
+                series.extend(publication.series);
+            }
+            "Acknowledgement_MarketDocument" => excuse = Some(parse::<Acknowledgement>(xml, document)?.reasons),
+            other => {
+                return Err(ReadError::new(format!(
+                    "the XML's root is {}, not Publication_MarketDocument",
+                    quoted(other)
+                )));
+            }
         }
-        other => Err(ReadError::new(format!("the XML's root is {}, not Publication_MarketDocument", quoted(other)))),
     }
+    require!(passed > 0, ReadError::new, "the XML has no element");
+    let Some(reasons) = excuse.filter(|_| series.is_empty()) else { return prices(series, options) };
+    let reasons = Vec::from_iter(reasons.into_iter().map(|reason| reason.text));
+    Err(ReadError::new(format!("ENTSO-E sent no prices: {}", shortened(&reasons.join("; ")))))
 }
 
-fn root_name(xml: &str) -> Result<String, ReadError> {
-    let mut reader = quick_xml::Reader::from_str(xml);
+/// The name of the next root after `from`, and where its document lies.
+fn next_document(xml: &str, from: usize) -> Result<Option<(String, Range<usize>)>, ReadError> {
+    let from =
+        xml.len() - xml[from..].trim_start_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}').len();
+    let (rest, fault) = (&xml[from..], |problem: String| ReadError::at(line_at(xml, from), shortened(&problem)));
+    let mut reader = quick_xml::Reader::from_str(rest);
     loop {
-        match reader.read_event().map_err(|error| ReadError::new(shortened(&format!("not valid XML: {error}"))))? {
-            Event::Start(root) | Event::Empty(root) => return Ok(root.local_name().into_inner().to_owned()),
-            Event::Eof => return Err(ReadError::new("the XML has no element")),
-            _ => {}
-        }
+        let (root, length) = match reader.read_event().map_err(|error| fault(format!("not valid XML: {error}")))? {
+            Event::Empty(root) => (root, reader.buffer_position() as usize),
+            Event::Start(root) => {
+                let closing = memmem::find(rest.as_bytes(), format!("</{}", root.name().into_inner()).as_bytes());
+                (root, closing.and_then(|place| Some(place + rest[place..].find('>')? + 1)).unwrap_or(rest.len()))
+            }
+            Event::Text(text) if !text.trim().is_empty() => return Err(fault("there is text outside the XML".into())),
+            Event::Eof => return Ok(None),
+            _ => continue,
+        };
+        return Ok(Some((root.local_name().into_inner().to_owned(), from..from + length)));
     }
 }
 
-fn parse<T: DeserializeOwned>(xml: &str) -> Result<T, ReadError> {
-    let mut deserializer = quick_xml::de::Deserializer::from_str(xml);
+fn parse<T: DeserializeOwned>(xml: &str, document: Range<usize>) -> Result<T, ReadError> {
+    let mut deserializer = quick_xml::de::Deserializer::from_str(&xml[document.clone()]);
     serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
         let read = deserializer.get_ref().get_ref().buffer_position() as usize;
-        let line = xml.bytes().take(read).filter(|&byte| byte == b'\n').count() + 1;
-        ReadError::at(line as u64, shortened(&error.to_string()))
+        ReadError::at(line_at(xml, document.start + read), shortened(&error.to_string()))
     })
 }
 
-fn prices(Publication { kind, series }: Publication, options: &ReadOptions) -> Result<Published, ReadError> {
-    if let Some(kind) = kind.filter(|kind| kind != "A44") {
-        return Err(ReadError::new(format!(
-            "the document's type is {}, but that of energy prices is A44",
-            quoted(&kind)
-        )));
-    }
+fn line_at(xml: &str, place: usize) -> u64 {
+    xml.bytes().take(place).filter(|&byte| byte == b'\n').count() as u64 + 1
+}
+
+fn prices(series: Vec<TimeSeries>, options: &ReadOptions) -> Result<Published, ReadError> {
     let (mut picker, mut picked) = (Picker::new(options.area.as_deref()), Vec::new());
     for one in series {
-        if picker.takes(one.area.trim()).map_err(ReadError::new)? {
+        if picker.takes(one.area.trim()).map_err(ReadError::new)? && !one.periods.is_empty() {
             picked.push(one);
         }
     }
     let area = picker.finish()?;
-    let auction =
-        |one: &TimeSeries| (one.contract.as_ref().is_some_and(|kind| kind != "A01"), one.sequence.unwrap_or(1));
+    let auction = |one: &TimeSeries| (one.contract.as_ref().is_some_and(|kind| kind != "A01"), one.sequence());
     let main_auction = picked.iter().map(auction).min();
     picked.retain(|one| Some(auction(one)) == main_auction);
     let side_auction = match main_auction {
@@ -142,7 +179,7 @@ fn prices(Publication { kind, series }: Publication, options: &ReadOptions) -> R
     };
     let mut unit = None;
     let periods = all_periods(&picked, &mut unit).map_err(ReadError::new)?;
-    Ok(Published { layout: "ENTSO-E XML", area, unit, zone: None, side_auction, periods })
+    Ok(Published { layout: "ENTSO-E XML", area, unit, is_unit_assumed: false, zone: None, side_auction, periods })
 }
 
 fn all_periods(series: &[TimeSeries], unit: &mut Option<Unit>) -> Result<Vec<Period>, String> {

@@ -9,7 +9,11 @@ use super::{
     tree::{Lines, Node},
 };
 use crate::{
-    ReadError, ReadOptions, error::require, limits::MAX_COLUMNS, table::parse_lone_number, text::shortened,
+    ReadError, ReadOptions,
+    error::require,
+    limits::MAX_COLUMNS,
+    table::{parse_lone_number, resembles_end},
+    text::{quoted, shortened},
     time::DateOrder,
 };
 
@@ -17,6 +21,9 @@ use crate::{
 const COMPLAINTS: [&str; 4] = ["message", "detail", "error", "msg"];
 
 pub(super) fn read(text: &str, options: &ReadOptions) -> Result<Published, ReadError> {
+    // Files that were joined may each have a byte-order mark.
+    let unmarked = memchr::memmem::find(text.as_bytes(), "\u{feff}".as_bytes()).map(|_| text.replace('\u{feff}', ""));
+    let text = unmarked.as_deref().unwrap_or(text);
     let root = Node::List(Node::parse(text)?);
     let found = LAYOUTS.iter().find_map(|layout| {
         let pairs = layout.starts.iter().flat_map(|start| layout.prices.iter().map(move |price| (*start, *price)));
@@ -29,8 +36,8 @@ pub(super) fn read(text: &str, options: &ReadOptions) -> Result<Published, ReadE
         pairs.find(|&(start, field, ..)| is_there(start.name(), field)).map(|pair| (layout, pair))
     });
     let (layout, (start, price_field, unit, by_area)) = found.ok_or_else(|| no_layout(&root))?;
-    let rows = Rows::new(layout, start, None, options);
-    let mut walk = Walk { rows, price_field, unit, by_area, lines: &Lines::new(text) };
+    let rows = Rows::new(layout, start, Ok(None), options);
+    let mut walk = Walk { rows, price_field, unit, by_area, is_first_row: true, lines: &Lines::new(text) };
     walk.visit(&root, Around::default())?;
     walk.rows.finish()
 }
@@ -76,6 +83,7 @@ struct Walk<'a> {
     price_field: &'static str,
     unit: &'static str,
     by_area: bool,
+    is_first_row: bool,
     lines: &'a Lines<'a>,
 }
 
@@ -135,6 +143,13 @@ impl<'a> Walk<'a> {
         );
         let keys = entry.object.members().len().max(prices.members().len());
         require!(keys <= MAX_COLUMNS, String::from, "a row has more than {MAX_COLUMNS} keys");
+        if let Some(end) = self.rows.layout.end.filter(|_| std::mem::take(&mut self.is_first_row))
+            && entry.object.get(end).is_none()
+            && self.rows.layout.step_seconds.is_none_or(|step| entry.number(step) == Ok(None))
+            && let Some((other, _)) = entry.object.members().iter().find(|(key, _)| resembles_end(key))
+        {
+            return Err(format!("there is no key {end}, but an unknown one, {}", quoted(other)));
+        }
         if self.by_area {
             require!(matches!(prices, Node::Object(_) | Node::Null), String::from, "{price_field} is not an object");
             for (area, _) in prices.members() {

@@ -27,6 +27,10 @@ pub(super) struct Layout {
     pub area_list: Option<&'static str>,
     /// The prices that JSON has under this key are not read.
     pub skipped: Option<&'static str>,
+    /// The currency in a row counts over the one in the heading, which is the same for all areas.
+    pub heading_has_any_currency: bool,
+    /// Only the ends of rows of a day or more are read.
+    pub long_ends_only: bool,
     /// An hour's price may stand in its first quarter alone.
     pub sparse_hours: bool,
 }
@@ -41,6 +45,9 @@ pub(super) enum Start {
     /// With the ticks in a second.
     Unix(&'static str, u32),
 }
+
+/// The unit of a layout that has no usual one.
+pub(super) const ASSUMED: &str = "/MWh";
 
 /// Each with its unit, unless the file states another.
 #[derive(Clone, Copy)]
@@ -73,11 +80,22 @@ const BARE: Layout = Layout {
     area_heading: None,
     area_list: None,
     skipped: None,
+    heading_has_any_currency: false,
+    long_ends_only: false,
     sparse_hours: false,
 };
 
 const OCTOPUS: Layout =
     Layout { starts: &[Spelled("valid_from", None)], end: Some("valid_to"), area: Some("payment_method"), ..BARE };
+
+const SMARD: Layout = Layout {
+    name: "SMARD",
+    prices: &[AreaColumns("€/MWh"), AreaColumns("Euro/MWh")],
+    // Of the shorter rows, the one at the change to summer time ends a day early.
+    long_ends_only: true,
+    sparse_hours: true,
+    ..BARE
+};
 
 const TIBBER: Layout = Layout {
     starts: &[Spelled("startsAt", None)],
@@ -93,7 +111,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
     Layout {
         name: "start,price",
         starts: &[Spelled("start", None)],
-        prices: &[Field("price", "/MWh")],
+        prices: &[Field("price", ASSUMED)],
         end: Some("end"),
         step_seconds: Some("stepSeconds"),
         area: Some("area"),
@@ -108,6 +126,7 @@ pub(super) const LAYOUTS: &[Layout] = &[
         area: Some("Area"),
         area_heading: Some("BZN|"),
         currency: Some("Currency"),
+        heading_has_any_currency: true,
         auction: Some("Sequence"),
         ..BARE
     },
@@ -128,26 +147,24 @@ pub(super) const LAYOUTS: &[Layout] = &[
         area: Some("PriceArea"),
         ..BARE
     },
-    // Its ends are not read, as the one at the change to summer time is a day early.
+    Layout { starts: &[Spelled("Datum von", Some(Tz::Europe__Berlin))], end: Some("Datum bis"), ..SMARD },
+    Layout { starts: &[Spelled("Start date", Some(Tz::Europe__Berlin))], end: Some("End date"), ..SMARD },
     Layout {
-        name: "SMARD",
         starts: &[
-            Spelled("Datum von", Some(Tz::Europe__Berlin)),
-            Spelled("Start date", Some(Tz::Europe__Berlin)),
             DateAndClock("Datum", "Anfang", Tz::Europe__Berlin),
             DateAndClock("Datum", "Uhrzeit", Tz::Europe__Berlin),
             DateAndClock("Date", "Start", Tz::Europe__Berlin),
             DateAndClock("Date", "Time of day", Tz::Europe__Berlin),
         ],
-        prices: &[AreaColumns("€/MWh"), AreaColumns("Euro/MWh")],
-        sparse_hours: true,
-        ..BARE
+        ..SMARD
     },
     Layout {
         name: "Nord Pool",
         starts: &[Spelled("deliveryStart", None)],
         prices: &[ByArea("entryPerArea", "/MWh")],
         end: Some("deliveryEnd"),
+        // Volumes have the same keys as prices.
+        unit: Some("unit"),
         currency: Some("currency"),
         ..BARE
     },

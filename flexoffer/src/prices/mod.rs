@@ -14,8 +14,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub(crate) use self::read::read_target;
 pub use self::{areas::BiddingZone, read::PriceFile};
+pub(crate) use self::{read::read_target, unit::is_money_per_mwh};
 use crate::{Price, Slot};
 
 const SLOTS_PER_DAY: usize = 96;

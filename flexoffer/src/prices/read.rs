@@ -10,15 +10,15 @@ use chrono_tz::Tz;
 
 use super::{
     entsoe, json,
-    layouts::{LAYOUTS, Layout, TARGET},
+    layouts::{LAYOUTS, TARGET},
     table,
-    unit::Unit,
+    unit::{Unit, mentions_per_kwh},
 };
 use crate::{
     Price, Prices, ReadError, ReadOptions, Slot, Table, Time,
     error::{figure, stamp},
     limits::{MAX_PRICE, MAX_PRICE_SLOTS},
-    text::decode,
+    text::{decode, quoted},
 };
 
 /// A file's prices, and how it was understood. It displays as a line for people.
@@ -27,6 +27,8 @@ pub struct PriceFile {
     pub prices: Prices,
     pub layout: &'static str,
     pub area: Option<String>,
+    /// The area that was asked for, if the file names none to pick from.
+    pub unchecked_area: Option<String>,
     /// As the file has it, such as `p/kWh`. The prices are per MWh.
     pub unit: String,
     /// The zone that its times were read in, if they name none.
@@ -43,6 +45,8 @@ pub(super) struct Published {
     pub area: Option<String>,
     /// `None` if there is no price.
     pub unit: Option<Unit>,
+    /// Whether a price is per MWh only because nothing else was stated.
+    pub is_unit_assumed: bool,
     pub zone: Option<Tz>,
     pub side_auction: Option<String>,
     /// In any order.
@@ -75,21 +79,38 @@ impl PriceFile {
     /// Reads ENTSO-E's XML, or a table or JSON in any known layout.
     pub fn read(file: &[u8], options: &ReadOptions) -> Result<Self, ReadError> {
         let text = &*decode(file)?;
-        let Published { layout, area, unit, zone, side_auction, periods } = match text.trim_start().chars().next() {
-            Some('<') => entsoe::read(text, options)?,
-            Some('{' | '[') => json::read(text, options)?,
-            _ => read_table(text, LAYOUTS, "price", options)?,
-        };
+        let Published { layout, area, unit, is_unit_assumed, zone, side_auction, periods } =
+            match text.trim_start().chars().next() {
+                Some('<') => entsoe::read(text, options)?,
+                Some('{' | '[') => json::read(text, options)?,
+                _ => table::read(text, LAYOUTS, options)?.ok_or_else(|| no_layout(text))?,
+            };
+        if is_unit_assumed && mentions_per_kwh(text) {
+            return Err(ReadError::new(
+                "the file mentions a price per kWh, but its prices have no unit; state it in the heading, as in \
+                 price (ct/kWh) or price (EUR/MWh), or in a column or key named unit",
+            ));
+        }
+        let unchecked_area = options.area.clone().filter(|asked| area.is_none() && !asked.trim().is_empty());
         let lengths = || periods.iter().map(|period| period.step);
         let steps = lengths().min().unwrap_or_default()..=lengths().max().unwrap_or_default();
         let prices = per_slot(&in_order(periods, "price")?, "price")?;
         let (unit, currency) = unit.map(|unit| (unit.to_string(), unit.currency)).unwrap_or_default();
-        Ok(Self { prices: Prices::new(currency, prices), layout, area, unit, zone, side_auction, steps })
+        Ok(Self {
+            prices: Prices::new(currency, prices),
+            layout,
+            area,
+            unchecked_area,
+            unit,
+            zone,
+            side_auction,
+            steps,
+        })
     }
 
     /// Whether it has only exact times and prices per MWh, and so left nothing to be understood wrongly.
     pub fn is_bare(&self) -> bool {
-        self.area.is_none() && self.zone.is_none() && self.unit == "per MWh"
+        self.area.is_none() && self.unchecked_area.is_none() && self.zone.is_none() && self.unit == "per MWh"
     }
 }
 
@@ -97,7 +118,11 @@ impl fmt::Display for PriceFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "layout {}", self.layout)?;
         self.side_auction.iter().try_for_each(|auction| write!(f, " ({auction}, not the main day-ahead auction)"))?;
-        write!(f, "; area {}; unit {}", self.area.as_deref().unwrap_or("not named"), self.unit)?;
+        write!(f, "; area {}", self.area.as_deref().unwrap_or("not named"))?;
+        self.unchecked_area
+            .iter()
+            .try_for_each(|area| write!(f, ", so all rows were read, not only {}", quoted(area)))?;
+        write!(f, "; unit {}", self.unit)?;
         write!(f, "; currency {}", self.prices.currency().unwrap_or("not named"))?;
         self.zone.iter().try_for_each(|zone| write!(f, "; times in {zone}"))?;
         let [shortest, longest] =
@@ -115,18 +140,20 @@ impl fmt::Display for PriceFile {
 }
 
 pub(crate) fn read_target(text: &str, options: &ReadOptions) -> Result<Vec<(Slot, f64)>, ReadError> {
-    let values = per_slot(&in_order(read_table(text, TARGET, "kw", options)?.periods, "target")?, "target")?;
+    let table = table::read(text, TARGET, options)?.ok_or_else(|| Table::lacking(text, &["start", "kw"]))?;
+    let values = per_slot(&in_order(table.periods, "target")?, "target")?;
     Ok(values.into_iter().map(|(slot, value)| (slot, value.0)).collect())
 }
 
-/// A table in none of the layouts is told what it lacks of the plain one, `start` and `column`.
-fn read_table(
-    text: &str,
-    layouts: &'static [Layout],
-    column: &str,
-    options: &ReadOptions,
-) -> Result<Published, ReadError> {
-    table::read(text, layouts, options)?.ok_or_else(|| Table::lacking(text, &["start", column]))
+/// A table in none of the layouts is told what it lacks of the plain one.
+fn no_layout(text: &str) -> ReadError {
+    let mut error = Table::lacking(text, &["start", "price"]);
+    let mut names = Vec::from_iter(LAYOUTS[1..].iter().filter_map(|layout| layout.name.split(", ").next()));
+    names.dedup();
+    if error.line.is_some() {
+        error.message += &format!("; the other known layouts, some only as JSON, are {}", names.join(", "));
+    }
+    error
 }
 
 /// Sorts the periods and removes overlaps, which must agree on the price.

@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering;
 
-use chrono::{TimeDelta, Timelike};
+use chrono::{NaiveTime, TimeDelta, Timelike};
 use chrono_tz::Tz;
 
 use super::{
     areas::Picker,
-    layouts::{Layout, Start},
+    layouts::{ASSUMED, Layout, Start},
     read::{Period, Published},
     unit::{Unit, is_code, keep_the_only},
 };
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What publishers write where they have no price.
-const NO_PRICE: [&str; 6] = ["", "-", "–", "—", "n/e", "n/a"];
+const NO_PRICE: [&str; 8] = ["", "-", "–", "—", "n/e", "n/a", "#n/a", "nan"];
 /// What Energy-Charts has written as the unit of its usual prices.
 const NO_UNIT: [&str; 2] = ["", "No Unit"];
 
@@ -76,20 +76,29 @@ pub(super) struct Rows<'a> {
     pub layout: &'static Layout,
     pub start: Start,
     pub picker: Picker<'a>,
-    zone: Option<Tz>,
+    /// The unit that a table states for all its prices.
+    pub heading_unit: Option<&'a str>,
+    /// What is wrong with the zone matters only to a time that needs one.
+    zone: Result<Option<Tz>, String>,
     /// The lowest number so far, which all of `rows` have.
     auction: u32,
     rows: Vec<Row>,
     unit: Option<Unit>,
-    /// The unit and the currency as the last price had them, which saves parsing them for each.
-    last_unit: (String, String),
+    is_unit_assumed: bool,
+    /// The unit, the currency and the sign beside the last price, which saves parsing them for each.
+    last_unit: [String; 3],
     /// The error that is due if the area is settled and the zone is not.
     lacks_zone: Option<ReadError>,
 }
 
 impl<'a> Rows<'a> {
     /// `stated_zone` is the one that the file names for all its times.
-    pub fn new(layout: &'static Layout, start: Start, stated_zone: Option<Tz>, options: &'a ReadOptions) -> Self {
+    pub fn new(
+        layout: &'static Layout,
+        start: Start,
+        stated_zone: Result<Option<Tz>, String>,
+        options: &'a ReadOptions,
+    ) -> Self {
         let implied_zone = match start {
             Start::Spelled(_, zone) => zone,
             Start::DateAndClock(.., zone) => Some(zone),
@@ -99,16 +108,18 @@ impl<'a> Rows<'a> {
             layout,
             start,
             picker: Picker::new(options.area.as_deref()),
-            zone: stated_zone.or(implied_zone).or(options.timezone),
+            heading_unit: None,
+            zone: stated_zone.map(|zone| zone.or(implied_zone).or(options.timezone)),
             auction: u32::MAX,
             rows: Vec::new(),
             unit: None,
+            is_unit_assumed: false,
             last_unit: Default::default(),
             lacks_zone: None,
         }
     }
 
-    /// Takes a row of the picked area. `unit` holds unless the row states one.
+    /// Takes a row of the picked area. `unit` holds unless the file states one.
     pub fn add(&mut self, record: &impl Record, price_field: &str, unit: &str) -> Result<(), String> {
         let (layout, line) = (self.layout, record.line());
         let auction = record.text(layout.auction)?.rsplit(' ').next().and_then(|last| last.parse().ok()).unwrap_or(1);
@@ -127,13 +138,29 @@ impl<'a> Rows<'a> {
     }
 
     fn per_mwh(&mut self, price: f64, money: &str, record: &impl Record, usual_unit: &str) -> Result<f64, String> {
-        let unit = Some(record.text(self.layout.unit)?).filter(|unit| !NO_UNIT.contains(unit)).unwrap_or(usual_unit);
-        let currency = if money.is_empty() { record.text(self.layout.currency)? } else { money };
-        if let Some(known) = self.unit.as_ref().filter(|_| self.last_unit.0 == unit && self.last_unit.1 == currency) {
+        let stated = [record.text(self.layout.unit)?, record.text(self.layout.currency)?, money];
+        if let Some(known) = self.unit.as_ref().filter(|_| self.last_unit == stated) {
             return Ok(known.per_mwh(price));
         }
-        self.last_unit = (unit.to_owned(), currency.to_owned());
-        Ok(keep_the_only(&mut self.unit, Unit::parse(unit, currency)?)?.per_mwh(price))
+        self.last_unit = stated.map(str::to_owned);
+        let [unit, currency, _] = stated;
+        let unit = Some(unit).filter(|unit| !NO_UNIT.contains(unit));
+        let mut units = Vec::from_iter(self.heading_unit.into_iter().chain(unit));
+        if units.is_empty() {
+            self.is_unit_assumed |= usual_unit == ASSUMED;
+            units.push(usual_unit);
+        }
+        // All that is said of a price must agree.
+        for mut unit in units {
+            if self.layout.heading_has_any_currency && !currency.is_empty() {
+                unit = unit.strip_prefix("EUR").unwrap_or(unit);
+            }
+            keep_the_only(&mut self.unit, Unit::parse(unit, currency)?)?;
+            if !money.is_empty() {
+                keep_the_only(&mut self.unit, Unit::parse(unit, money)?)?;
+            }
+        }
+        Ok(self.unit.as_ref().map_or(price, |known| known.per_mwh(price)))
     }
 
     fn times(&mut self, record: &impl Record) -> Result<(Written, Option<Written>), String> {
@@ -145,7 +172,7 @@ impl<'a> Rows<'a> {
             let order =
                 || if matches!(form, Start::Range(_)) { Some(DateOrder::DayFirst) } else { record.date_order() };
             let time = Written::parse(text, order).map_err(|problem| format!("{field}: {problem}"))?;
-            if matches!(time, Written::Local(_)) && self.zone.is_none() && self.lacks_zone.is_none() {
+            if matches!(time, Written::Local(_)) && self.zone.clone()?.is_none() && self.lacks_zone.is_none() {
                 self.lacks_zone = Some(ReadError::near(record.line(), format!("{field}: {}", lacks_zone(text))));
             }
             Ok::<_, String>(Some(time))
@@ -154,7 +181,14 @@ impl<'a> Rows<'a> {
         let (start, end) = match form {
             Start::Spelled(..) => {
                 let start = spelled(field, record.text(Some(field))?)?;
-                (start, spelled(end_field.unwrap_or_default(), record.text(end_field)?)?)
+                let mut end = || spelled(end_field.unwrap_or_default(), record.text(end_field)?);
+                match start {
+                    _ if !self.layout.long_ends_only => (start, end()?),
+                    Some(Written::Local(from)) if from.time() == NaiveTime::MIN => {
+                        (start, end()?.filter(|end| matches!(end, Written::Local(to) if to.date() > from.date())))
+                    }
+                    _ => (start, None),
+                }
             }
             Start::DateAndClock(date, clock, _) => {
                 (spelled(field, format!("{} {}", record.text(Some(date))?, record.text(Some(clock))?).trim())?, None)
@@ -173,22 +207,22 @@ impl<'a> Rows<'a> {
     }
 
     pub fn finish(self) -> Result<Published, ReadError> {
-        let Self { layout, picker, zone, auction, rows, unit, lacks_zone, .. } = self;
+        let Self { layout, picker, zone, auction, rows, unit, is_unit_assumed, lacks_zone, .. } = self;
         let area = picker.finish()?;
         if let Some(error) = lacks_zone {
             return Err(ReadError { choice: Some(needs_zone()), ..error });
         }
         let is_local =
             |row: &Row| [Some(row.start), row.end].iter().any(|time| matches!(time, Some(Written::Local(_))));
-        let zone = zone.filter(|_| rows.iter().any(is_local));
+        let zone = zone.unwrap_or_default().filter(|_| rows.iter().any(is_local));
         let mut placed = place(&rows, zone.unwrap_or(Tz::UTC))?;
         placed.sort_by_key(|row| row.start);
         let mut periods = periods(&placed)?;
-        if layout.sparse_hours {
-            fill_hours(&mut periods);
+        if let Some(last) = placed.last().filter(|_| layout.sparse_hours) {
+            fill_hours(&mut periods, last.start);
         }
         let side_auction = (auction > 1).then(|| format!("sequence {auction}"));
-        Ok(Published { layout: layout.name, area, unit, zone, side_auction, periods })
+        Ok(Published { layout: layout.name, area, unit, is_unit_assumed, zone, side_auction, periods })
     }
 }
 
@@ -231,12 +265,19 @@ fn place(rows: &[Row], zone: Tz) -> Result<Vec<Placed>, ReadError> {
             Some(Written::Local(wall)) => Some(local_end(zone, wall, start)?),
             None => row.step.map(|step| start + step),
         };
-        Ok::<_, String>(Placed { start, end, price: row.price, line: row.line })
+        Ok::<_, String>(Placed { start, end: end.map(|end| exclusive(start, end)), price: row.price, line: row.line })
     };
     // Some files have an empty row for the hour that spring skips.
     let kept =
         (0..).zip(rows).map(|row| (row.1, place(row))).filter(|(row, placed)| placed.is_ok() || row.price.is_some());
     kept.map(|(row, placed)| placed.map_err(|problem| ReadError::near(row.line, problem))).collect()
+}
+
+/// Some files give a row's last second or minute as its end, as in `00:00` to `00:59`.
+fn exclusive(start: Time, end: Time) -> Time {
+    let is_last_minute = end.minute() % 15 == 14 && Slot::containing(start).start() == start;
+    let next_minute = || Time::from_timestamp((end.timestamp().div_euclid(60) + 1) * 60, 0).unwrap_or(end);
+    if end.second() == 59 || is_last_minute { next_minute() } else { end }
 }
 
 /// The rows are in order. Those with no end get their length from the distances between them.
@@ -254,16 +295,21 @@ fn periods(rows: &[Placed]) -> Result<Vec<Period>, ReadError> {
     Ok(open.chain(closed).filter_map(period).collect())
 }
 
-/// The periods are in order. A price that is alone in its hour, in the first quarter, holds for all of it.
-fn fill_hours(periods: &mut [Period]) {
+/// The periods are in order. A price that is alone in its hour, in the first quarter, holds for all of it, unless it
+/// is in the last row or follows a quarter-hour's price.
+fn fill_hours(periods: &mut [Period], last_row: Time) {
     let hour = |period: &Period| period.time.start.timestamp().div_euclid(3600);
+    let mut quarters_until = None;
     for of_hour in periods.chunk_by_mut(|a, b| hour(a) == hour(b)) {
         if let [Period { time, step, .. }] = of_hour
             && time.start.minute() == 0
             && *step == Slot::LENGTH
+            && time.start < last_row
+            && quarters_until != Some(time.start)
         {
             *step = TimeDelta::hours(1);
             time.end = time.start + *step;
         }
+        quarters_until = of_hour.last().filter(|last| last.step == Slot::LENGTH).map(|last| last.time.end);
     }
 }

@@ -1,6 +1,6 @@
 //! Price tables: which layout a header is in, and its rows.
 
-use chrono_tz::Tz;
+use std::ops::ControlFlow;
 
 use super::{
     areas::BiddingZone,
@@ -9,46 +9,11 @@ use super::{
     rows::{Record, Rows, Value},
 };
 use crate::{
-    ReadError, ReadOptions,
-    table::{Row, Table},
+    Choice, Needs, ReadError, ReadOptions,
+    table::{Heading, Row, Table, stated_zone, twice},
     text::quoted,
     time::DateOrder,
 };
-
-/// A heading such as `Day-ahead Price [EUR/MWh]`: a name, and perhaps a unit or a zone in brackets.
-struct Heading<'a> {
-    name: &'a str,
-    remark: Option<&'a str>,
-}
-
-impl<'a> Heading<'a> {
-    fn new(text: &'a str) -> Self {
-        let within =
-            |open, close| text.split_once(open).and_then(|(name, rest)| Some((name, rest.split_once(close)?.0)));
-        let (name, remark) = within('[', ']').or_else(|| within('(', ')')).unzip();
-        Self { name: name.unwrap_or(text).trim(), remark: remark.map(str::trim) }
-    }
-
-    fn is(&self, name: &str) -> bool {
-        let letters = |name: &'_ str| {
-            name.chars()
-                .filter(|letter| !" _-\u{a0}".contains(*letter))
-                .flat_map(char::to_lowercase)
-                .collect::<String>()
-        };
-        letters(self.name) == letters(name)
-    }
-
-    fn has_unit(&self, unit: &str) -> bool {
-        self.remark.is_some_and(|remark| remark.eq_ignore_ascii_case(unit))
-    }
-
-    /// `CET/CEST` is the zone that the database calls `CET`.
-    fn zone(&self) -> Option<Tz> {
-        let remark = self.remark?;
-        remark.parse().ok().or_else(|| remark.split('/').next()?.to_uppercase().parse().ok())
-    }
-}
 
 fn fit(headings: &[Heading], layouts: &'static [Layout]) -> Option<(&'static Layout, Start, Quoted)> {
     let has = |name| headings.iter().any(|heading| heading.is(name));
@@ -77,14 +42,19 @@ pub(super) fn read(
 ) -> Result<Option<Published>, ReadError> {
     let found = Table::find(text, |table| fit(&Vec::from_iter(table.headings().map(Heading::new)), layouts))?;
     let Some((table, (layout, start, price))) = found else { return Ok(None) };
-    let headings = Vec::from_iter(table.headings().map(Heading::new));
-    let in_header = |problem| ReadError::at(table.header_line(), problem);
+    let (written, header_line) = (Vec::from_iter(table.headings().map(str::to_owned)), table.header_line());
+    let headings = Vec::from_iter(written.iter().map(|text| Heading::new(text)));
+    let in_header = |problem| ReadError::at(header_line, problem);
+    let place = |field: &str| headings.iter().position(|heading| heading.is(field));
 
-    let start_heading = headings.iter().find(|heading| heading.is(start.name()));
-    let mut rows = Rows::new(layout, start, start_heading.and_then(Heading::zone), options);
+    let times = Vec::from_iter([start.name()].into_iter().chain(layout.end).filter_map(place));
+    // Where the layout tells the zone, the option is there for the other files of a command.
+    let given = options.timezone.filter(|_| matches!(start, Start::Spelled(_, None)));
+    let mut rows = Rows::new(layout, start, stated_zone(times.iter().map(|&place| headings[place]), given), options);
     let (price_field, unit) = match price {
         Quoted::Field(name, unit) | Quoted::ByArea(name, unit) => {
-            (name, headings.iter().find(|heading| heading.is(name)).and_then(|heading| heading.remark).unwrap_or(unit))
+            rows.heading_unit = place(name).and_then(|place| headings[place].remark);
+            (name, unit)
         }
         Quoted::AreaColumns(unit) => {
             let mut picked = None;
@@ -102,9 +72,13 @@ pub(super) fn read(
         let mut places = (0..headings.len()).filter(|&place| headings[place].is(field));
         columns.extend(places.next().map(|place| (field, place)));
         if places.next().is_some() {
-            return Err(in_header(format!("the column {} is there twice", quoted(field))));
+            return Err(in_header(twice(field)));
         }
     }
+    if let Some(end) = layout.end.filter(|_| times.len() == 1 && layout.step_seconds.and_then(place).is_none()) {
+        table.refuse_other_end(end)?;
+    }
+    let table = table.reading_places(vec![columns[1].1], times)?;
     let names_area =
         |heading: &&str| layout.area_heading.is_some_and(|start| heading.to_uppercase().starts_with(start));
     let area_in_header = table.headings().find(names_area).unwrap_or_default();
@@ -118,11 +92,33 @@ pub(super) fn read(
             Ok(())
         }
     })?;
-    rows.finish().map(Some)
+    let published = rows.finish()?;
+    if published.periods.is_empty() && matches!(price, Quoted::AreaColumns(_)) {
+        let choices = priced_areas(&table, &headings, unit);
+        if !choices.is_empty() {
+            let error = ReadError::new(format!("the area {} has no prices", quoted(price_field)));
+            return Err(ReadError { choice: Some(Choice { needs: Needs::Area, choices }), ..error });
+        }
+    }
+    Ok(Some(published))
+}
+
+fn priced_areas(table: &Table, headings: &[Heading], unit: &str) -> Vec<String> {
+    let mut priced = vec![false; headings.len()];
+    let _ = table.scan(|row| {
+        for (place, is_priced) in priced.iter_mut().enumerate() {
+            let Ok(cell) = row.cell(place) else { break };
+            *is_priced |= cell.contains(|letter: char| letter.is_ascii_digit());
+        }
+        ControlFlow::Continue(())
+    });
+    let areas = headings.iter().zip(priced).filter(|(heading, is_priced)| *is_priced && heading.has_unit(unit));
+    areas.map(|(heading, _)| heading.name.to_owned()).collect()
 }
 
 struct Cells<'a> {
     row: &'a Row<'a>,
+    /// The start, the price, and then the others.
     columns: &'a [(&'a str, usize)],
 }
 
@@ -133,11 +129,11 @@ impl Record for Cells<'_> {
     }
 
     fn parse_number(&self, text: &str) -> Result<f64, String> {
-        self.row.parse_number(text)
+        self.row.parse_number(self.columns[1].1, text)
     }
 
     fn date_order(&self) -> Option<DateOrder> {
-        self.row.date_order()
+        self.row.date_order(self.columns[0].1)
     }
 
     fn line(&self) -> Option<u64> {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use iso_currency::Currency;
+
 use crate::text::quoted;
 
 /// Each with its currency, if it tells one, and how many of it make a whole.
@@ -12,8 +14,17 @@ const MONEY: &[(&str, Option<&str>, f64)] = &[
     ("euro", Some("EUR"), 1.0),
     ("£", Some("GBP"), 1.0),
     ("p", Some("GBP"), 100.0),
+    ("pence", Some("GBP"), 100.0),
+    ("gbx", Some("GBP"), 100.0),
     ("ct", Some("EUR"), 100.0),
+    ("cts", Some("EUR"), 100.0),
+    ("€ct", Some("EUR"), 100.0),
+    ("snt", Some("EUR"), 100.0),
+    ("c", None, 100.0),
     ("cent", None, 100.0),
+    ("cents", None, 100.0),
+    ("rp", Some("CHF"), 100.0),
+    ("gr", Some("PLN"), 100.0),
     ("öre", Some("SEK"), 100.0),
     ("øre", None, 100.0),
     ("ore", None, 100.0),
@@ -32,16 +43,20 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    /// A `currency` that is stated apart counts over the one in the unit, unless it is empty.
+    /// A `currency` that is stated apart must be the one in the unit, unless either is empty.
     pub fn parse(unit: &str, currency: &str) -> Result<Self, String> {
         let unknown = || format!("the unit {} is not money per MWh or kWh, such as EUR/MWh", quoted(unit));
-        let lower = unit.to_lowercase();
+        let lower = unit.to_ascii_lowercase();
         let (money, energy) = lower.split_once('/').or(lower.split_once(" per ")).ok_or_else(unknown)?;
         let &(_, energy, per_mwh) = ENERGY.iter().find(|known| known.0 == energy.trim()).ok_or_else(unknown)?;
+        let money = &unit[..money.len()];
         let (implied, coin, per_whole) = parse_money(money).ok_or_else(unknown)?;
-        let Some((stated, None, _)) = parse_money(&currency.to_lowercase()) else {
+        let Some((stated, None, _)) = parse_money(currency) else {
             return Err(format!("the currency {} is not a code such as EUR", quoted(currency)));
         };
+        if let Some((stated, _)) = stated.as_ref().zip(implied.as_ref()).filter(|(stated, implied)| stated != implied) {
+            return Err(format!("the file mixes currencies: {stated} and the unit {}", quoted(unit)));
+        }
         Ok(Self { currency: stated.or(implied), coin, energy, factor: per_mwh / per_whole })
     }
 
@@ -51,12 +66,28 @@ impl Unit {
     }
 }
 
+pub(crate) fn is_money_per_mwh(unit: &str) -> bool {
+    Unit::parse(unit, "").is_ok_and(|unit| unit.factor == 1.0)
+}
+
+/// Whether the text has `/kWh` or `per kWh` anywhere.
+pub(super) fn mentions_per_kwh(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let is_kwh = |&place: &usize| bytes.get(place..place + 3).is_some_and(|word| word.eq_ignore_ascii_case(b"kwh"));
+    memchr::memchr2_iter(b'k', b'K', bytes).filter(is_kwh).any(|place| {
+        let before = text[..place].trim_end_matches([' ', '_', '-']).as_bytes();
+        before.ends_with(b"/") || before.last_chunk::<3>().is_some_and(|word| word.eq_ignore_ascii_case(b"per"))
+    })
+}
+
+/// By ISO 4217.
 pub(super) fn is_code(text: &str) -> bool {
-    text.len() == 3 && text != "MWH" && text != "KWH" && text.bytes().all(|letter| letter.is_ascii_uppercase())
+    Currency::from_code(text).is_some()
 }
 
 fn parse_money(name: &str) -> Option<(Option<String>, Option<&'static str>, f64)> {
-    let name = name.trim();
+    // Only its letter case tells these pence from pounds.
+    let name = if name.trim() == "GBp" { "p".to_owned() } else { name.trim().to_lowercase() };
     let Some(&(name, currency, per_whole)) = MONEY.iter().find(|known| known.0 == name) else {
         return is_code(&name.to_uppercase()).then(|| (Some(name.to_uppercase()), None, 1.0));
     };

@@ -1,20 +1,26 @@
 //! Tables as people and spreadsheets save them: any common separator, a title above the header, empty rows, and
 //! columns in any order or letter case.
 
+mod columns;
+mod heading;
 mod lengths;
 mod number;
 mod times;
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, ops::ControlFlow};
 
 use csv::StringRecord;
 
 pub use self::lengths::row_lengths;
-use self::times::Times;
+use self::{columns::Column, times::Times};
+pub(crate) use self::{
+    columns::twice,
+    heading::{Heading, misspelled, resembles_end, stated_zone},
+};
 use crate::{
     ReadError,
     limits::MAX_COLUMNS,
-    text::{quoted, shortened},
+    text::{shortened, without_mark},
     time::needs_zone,
 };
 
@@ -27,10 +33,6 @@ pub fn text_cell(text: &str) -> String {
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
-fn column_name(heading: &str) -> String {
-    heading.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_")
-}
-
 /// A number with no table around it to tell its decimal mark.
 pub(crate) fn parse_lone_number(text: &str) -> Result<f64, String> {
     number::parse(text, '.', || None)
@@ -40,11 +42,10 @@ pub struct Table<'a> {
     text: &'a str,
     separator: u8,
     header: StringRecord,
-    /// In lower case, with `_` between words.
-    columns: Vec<String>,
+    columns: Vec<Column>,
     header_line: u64,
-    /// Looked for only once a number needs it.
-    decimal_mark: OnceCell<Option<char>>,
+    /// The places of the numbers that are read, and of the times.
+    kinds: [Vec<usize>; 2],
     only_points: OnceCell<bool>,
     times: Times,
 }
@@ -52,7 +53,8 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Takes as the header the first row that has all these columns.
     pub fn with_columns(text: &'a str, required: &[&str]) -> Result<Self, ReadError> {
-        let found = Self::find(text, |table| required.iter().all(|column| table.has(column)).then_some(()))?;
+        let found =
+            Self::find(text, |table| required.iter().all(|column| table.place(column).is_some()).then_some(()))?;
         found.map(|(table, ())| table).ok_or_else(|| Self::lacking(text, required))
     }
 
@@ -68,17 +70,18 @@ impl<'a> Table<'a> {
                 if records.cells.len() > MAX_COLUMNS {
                     return Err(ReadError::at(header_line, format!("the row has more than {MAX_COLUMNS} columns")));
                 }
-                let table = Self {
+                let mut table = Self {
                     text,
                     separator,
                     header: records.cells.clone(),
-                    columns: records.cells.iter().map(column_name).collect(),
+                    columns: records.cells.iter().map(Column::new).collect(),
                     header_line,
-                    decimal_mark: OnceCell::new(),
+                    kinds: Default::default(),
                     only_points: OnceCell::new(),
                     times: Times::default(),
                 };
                 if let Some(found) = fit(&table) {
+                    table.mark_twins();
                     return Ok(Some((table, found)));
                 }
             }
@@ -90,11 +93,12 @@ impl<'a> Table<'a> {
     pub(crate) fn lacking(text: &str, required: &[&str]) -> ReadError {
         let (mut fewest, mut error) = (usize::MAX, ReadError::new("the file is empty"));
         let searched = Table::find(text, |table| {
-            let missing: Vec<_> = required.iter().copied().filter(|column| !table.has(column)).collect();
+            let missing: Vec<_> = required.iter().copied().filter(|column| table.place(column).is_none()).collect();
             if missing.len() < fewest {
-                let (needed, header) = (missing.join(", "), quoted(&table.columns.join(",")));
+                let header = Vec::from_iter(table.headings()).join(&char::from(table.separator).to_string());
+                let (needed, header) = (missing.join(", "), shortened(&header));
                 fewest = missing.len();
-                error = ReadError::at(table.header_line, format!("the header needs {needed}, but it is {header}"));
+                error = ReadError::at(table.header_line, format!("the header needs {needed}, but it is \"{header}\""));
             }
             None::<()>
         });
@@ -110,37 +114,11 @@ impl<'a> Table<'a> {
         self.header_line
     }
 
-    fn columns(&self) -> impl Iterator<Item = &str> {
-        self.columns.iter().map(String::as_str).filter(|name| !name.is_empty())
-    }
-
-    fn has(&self, column: &str) -> bool {
-        self.columns().any(|name| name == column)
-    }
-
-    /// Columns may be left out and others added, but not both where the one may be a misspelling of the other: an
-    /// unknown name that holds `hint`.
-    pub fn refuse_misspelling(&self, column: &str, hint: &str, known: &[&str]) -> Result<(), ReadError> {
-        match self.columns().find(|name| !known.contains(name) && name.contains(hint)) {
-            Some(other) if !self.has(column) => {
-                let message = format!("there is no column {column}, but an unknown one, {}", quoted(other));
-                Err(ReadError::at(self.header_line, message))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// Visits the rows below the header that are not empty. An error gets the row's line.
     pub fn for_each_row(&self, mut visit: impl FnMut(&Row) -> Result<(), String>) -> Result<(), ReadError> {
-        let mut names: Vec<_> = self.columns().collect();
-        names.sort_unstable();
-        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(ReadError::at(self.header_line, format!("the column {} is there twice", quoted(pair[0]))));
-        }
         let mut records = Records::new(self.text, self.separator);
         while let Some(line) = records.advance()? {
-            // Files that were joined have their header again.
-            if line <= self.header_line || records.cells == self.header {
+            if line <= self.header_line || self.is_header(&records.cells) {
                 continue;
             }
             if records.cells.iter().skip(self.columns.len()).any(|cell| !cell.trim().is_empty()) {
@@ -157,35 +135,28 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
+    /// Files that were joined have their header again, perhaps after a byte-order mark, which hides a quote.
+    fn is_header(&self, cells: &StringRecord) -> bool {
+        if !cells.as_slice().starts_with('\u{feff}') {
+            return *cells == self.header;
+        }
+        cells.iter().map(|cell| without_mark(cell).trim_matches('"')).eq(&self.header)
+    }
+
     /// The usual case, which needs no look at the other numbers: no cell of the table can hold a comma.
     fn has_only_points(&self) -> bool {
         *self.only_points.get_or_init(|| self.separator == b',' && !self.text.contains('"'))
     }
 
-    /// The mark that the table's unambiguous numbers agree on.
-    fn decimal_mark(&self) -> Option<char> {
-        *self.decimal_mark.get_or_init(|| self.agreed(number::evident_mark))
-    }
-
-    /// What all the cells that show anything agree on.
-    fn agreed<T: Copy + PartialEq>(&self, shown_by: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let (mut first, mut all_agree) = (None, true);
-        self.scan(|row| {
-            for shown in row.cells.iter().filter_map(&shown_by) {
-                all_agree &= *first.get_or_insert(shown) == shown;
-            }
-        });
-        first.filter(|_| all_agree)
-    }
-
-    /// A look at all rows, which leaves their faults to the reading itself.
-    fn scan(&self, mut visit: impl FnMut(&Row)) {
+    /// A look at the rows, which leaves their faults to the reading itself.
+    pub(crate) fn scan(&self, mut visit: impl FnMut(&Row) -> ControlFlow<()>) -> ControlFlow<()> {
         let mut records = Records::new(self.text, self.separator);
         while let Ok(Some(line)) = records.advance() {
-            if line > self.header_line {
-                visit(&Row { table: self, cells: &records.cells, line });
+            if line > self.header_line && !self.is_header(&records.cells) {
+                visit(&Row { table: self, cells: &records.cells, line })?;
             }
         }
+        ControlFlow::Continue(())
     }
 }
 
@@ -198,24 +169,30 @@ pub struct Row<'a> {
 impl Row<'_> {
     /// Empty if the table has no such column.
     pub fn text(&self, column: &str) -> Result<&str, String> {
-        let Some(index) = self.table.columns.iter().position(|name| name == column) else { return Ok("") };
-        self.cell(index)
+        self.place(column)?.map_or(Ok(""), |place| self.cell(place))
+    }
+
+    fn place(&self, column: &str) -> Result<Option<usize>, String> {
+        match self.table.place(column) {
+            Some(place) if self.table.columns[place].is_there_twice => Err(twice(column)),
+            place => Ok(place),
+        }
     }
 
     pub(crate) fn cell(&self, index: usize) -> Result<&str, String> {
-        let too_short = || format!("the row ends before the column {}", shortened(&self.table.columns[index]));
+        let too_short = || format!("the row ends before the column {}", shortened(&self.table.columns[index].name));
         self.cells.get(index).map(str::trim).ok_or_else(too_short)
     }
 
     pub fn number(&self, column: &str) -> Result<Option<f64>, String> {
-        self.parse(column, |cell| self.parse_number(cell))
+        self.parse(column, |place, cell| self.parse_number(place, cell))
     }
 
-    pub(crate) fn parse_number(&self, cell: &str) -> Result<f64, String> {
+    pub(crate) fn parse_number(&self, place: usize, cell: &str) -> Result<f64, String> {
         let usual_mark = if self.table.separator == b';' { ',' } else { '.' };
         match number::plain(cell) {
             Some(number) if self.table.has_only_points() => Ok(number),
-            _ => number::parse(cell, usual_mark, || self.table.decimal_mark()),
+            _ => number::parse(cell, usual_mark, || self.table.decimal_mark(place)),
         }
     }
 
@@ -223,10 +200,11 @@ impl Row<'_> {
         read(self, column)?.ok_or_else(|| format!("{column} is empty"))
     }
 
-    fn parse<T>(&self, column: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, String> {
-        match self.text(column)? {
+    fn parse<T>(&self, column: &str, parse: impl Fn(usize, &str) -> Result<T, String>) -> Result<Option<T>, String> {
+        let Some(place) = self.place(column)? else { return Ok(None) };
+        match self.cell(place)? {
             "" => Ok(None),
-            cell => parse(cell).map(Some).map_err(|problem| format!("{column}: {problem}")),
+            cell => parse(place, cell).map(Some).map_err(|problem| format!("{column}: {problem}")),
         }
     }
 }

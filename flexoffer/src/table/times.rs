@@ -3,11 +3,12 @@
 use std::{
     cell::{Cell, OnceCell},
     collections::HashMap,
+    ops::ControlFlow,
 };
 
 use chrono_tz::Tz;
 
-use super::{Row, Table};
+use super::{Heading, Row, Table, stated_zone};
 use crate::{
     Time,
     time::{DateOrder, Repeats, Written, lacks_zone, local_end, local_start},
@@ -18,8 +19,7 @@ pub(super) struct Times {
     zone: Option<Tz>,
     /// The columns that tell one series from another, if the rows form series.
     series_by: Option<&'static [&'static str]>,
-    /// These two are looked for only once a time needs them.
-    date_order: OnceCell<Option<DateOrder>>,
+    /// Looked for only once a time needs it.
     repeats: OnceCell<HashMap<Vec<String>, Repeats>>,
     /// Whether the row at hand has failed for want of a zone.
     pub lacked_zone: Cell<bool>,
@@ -42,10 +42,11 @@ impl Table<'_> {
     fn repeats(&self, zone: Tz) -> &HashMap<Vec<String>, Repeats> {
         self.times.repeats.get_or_init(|| {
             let mut repeats = HashMap::<_, Repeats>::new();
-            self.scan(|row| {
+            let _ = self.scan(|row| {
                 if let Ok(Some(Written::Local(wall))) = row.written(row.place_column()) {
                     repeats.entry(row.series()).or_default().add(zone, row.line, wall);
                 }
+                ControlFlow::Continue(())
             });
             repeats
         })
@@ -60,7 +61,7 @@ impl Row<'_> {
             Some(Written::Exact(time)) => return Ok(Some(time)),
             Some(Written::Local(wall)) => wall,
         };
-        let Some(zone) = times.zone else {
+        let Some(zone) = self.zone(column).map_err(|problem| format!("{column}: {problem}"))? else {
             times.lacked_zone.set(true);
             return Err(format!("{column}: {}", lacks_zone(self.text(column)?)));
         };
@@ -74,12 +75,20 @@ impl Row<'_> {
         time.map(Some).map_err(|problem| format!("{column}: {problem}"))
     }
 
-    pub(crate) fn date_order(&self) -> Option<DateOrder> {
-        *self.table.times.date_order.get_or_init(|| self.table.agreed(DateOrder::evident))
+    /// The zone of the column's times, by the headings or else as it was given.
+    pub(crate) fn zone(&self, column: &str) -> Result<Option<Tz>, String> {
+        let (table, given) = (self.table, self.table.times.zone);
+        let Some(place) = table.place(column) else { return Ok(given) };
+        let headings = || table.peers(place).into_iter().map(|place| Heading::new(&table.header[place]));
+        table.columns[place].zone.get_or_init(|| Ok(stated_zone(headings(), given)?.or(given))).clone()
+    }
+
+    pub(crate) fn date_order(&self, place: usize) -> Option<DateOrder> {
+        *self.table.columns[place].date_order.get_or_init(|| self.table.agreed(place, DateOrder::evident))
     }
 
     fn written(&self, column: &str) -> Result<Option<Written>, String> {
-        self.parse(column, |cell| Written::parse(cell, || self.date_order()))
+        self.parse(column, |place, cell| Written::parse(cell, || self.date_order(place)))
     }
 
     fn place_column(&self) -> &'static str {

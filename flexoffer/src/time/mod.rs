@@ -5,7 +5,7 @@ mod zone;
 
 pub(crate) use self::{
     spelling::{DateOrder, Written},
-    zone::{Repeats, local_end, local_start, needs_zone},
+    zone::{Repeats, local_end, local_start, needs_zone, offset_at},
 };
 use crate::{Time, text::quoted};
 

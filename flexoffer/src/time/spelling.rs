@@ -78,15 +78,19 @@ impl Written {
         }
         let unreadable = || format!("{} is not a time such as 2027-01-05T12:00:00Z", quoted(text));
         let (date, clock, zone) = Letters(text).time().ok_or_else(unreadable)?;
+        let doubtful = |one: NaiveDate, other: NaiveDate| {
+            format!("{} may be on {one} or on {other}; write dates as year-month-day", quoted(text))
+        };
         let date = match date {
             Date::Sure(date) => date,
             Date::Either { day_first: Some(one), month_first: Some(other) } if one != other => match order() {
                 Some(DateOrder::DayFirst) => one,
                 Some(DateOrder::MonthFirst) => other,
-                None => {
-                    let text = quoted(text);
-                    return Err(format!("{text} may be on {one} or on {other}; write dates as year-month-day"));
-                }
+                None => return Err(doubtful(one, other)),
+            },
+            Date::YearAtEitherEnd { year_last, year_first } => match order() {
+                Some(DateOrder::DayFirst) => year_last,
+                _ => return Err(doubtful(year_last, year_first)),
             },
             Date::Either { day_first, month_first } => day_first.or(month_first).ok_or_else(unreadable)?,
         };
@@ -105,6 +109,7 @@ impl Written {
 enum Date {
     Sure(NaiveDate),
     Either { day_first: Option<NaiveDate>, month_first: Option<NaiveDate> },
+    YearAtEitherEnd { year_last: NaiveDate, year_first: NaiveDate },
 }
 
 /// An offset from UTC, and the zone whose abbreviation stood for it.
@@ -154,10 +159,18 @@ impl<'a> Letters<'a> {
         }
         let second = self.number(1, 2)?;
         self.one_of(&[mark])?;
+        let is_short = self.count_digits() == 2;
         // In 27-01-05, the year may as well be first.
         let year = (mark != '-' || self.count_digits() == 4).then(|| self.skip(&[' ']).year())??;
         let (day_first, month_first) =
             (NaiveDate::from_ymd_opt(year, second, first), NaiveDate::from_ymd_opt(year, first, second));
+        // So it may in 27/01/05. Years before 2020 are not considered, so that the days before the 20th tell the order.
+        if let Some(year_last) = day_first.filter(|_| mark == '/' && is_short && first >= 20)
+            && let Some(year_first) = NaiveDate::from_ymd_opt(2000 + first as i32, second, year as u32 % 100)
+            && year_first != year_last
+        {
+            return Some(Date::YearAtEitherEnd { year_last, year_first });
+        }
         if mark == '.' { day_first.map(Date::Sure) } else { Some(Date::Either { day_first, month_first }) }
     }
 

@@ -13,7 +13,7 @@ pub(crate) fn needs_zone() -> Choice {
     Choice { needs: Needs::Timezone, choices: USUAL_ZONES.map(|zone| zone.name().to_owned()).into() }
 }
 
-pub(super) fn offset_at(zone: Tz, time: Time) -> TimeDelta {
+pub(crate) fn offset_at(zone: Tz, time: Time) -> TimeDelta {
     TimeDelta::seconds(zone.offset_from_utc_datetime(&time.naive_utc()).fix().local_minus_utc().into())
 }
 

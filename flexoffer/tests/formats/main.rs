@@ -3,6 +3,7 @@
 mod bids;
 mod dialects;
 mod grid;
+mod misreads;
 mod offer_files;
 mod offers;
 mod prices;

@@ -57,7 +57,7 @@ fn a_bad_table_names_the_cause() {
             "start,price\n03/04/2027 12:00,1\n",
             "line 2: start: \"03/04/2027 12:00\" may be on 2027-04-03 or on 2027-03-04",
         ),
-        ("start,price\n@12:00Z,NaN\n", "line 2: price: \"NaN\" is not a number"),
+        ("start,price\n@12:00Z,inf\n", "line 2: price: \"inf\" is not a number"),
         ("start,price\n@12:00Z,12,5\n", "line 2: the row has more cells"),
         ("start,price\n@12:00Z\n", "line 2: the row ends before the column price"),
         ("start;price\n@12:00Z;1.234\n", "line 2: price: \"1.234\" may be 1.234 or 1234"),
