@@ -19,6 +19,8 @@ scene("the printed link signs in once, and a token does afterwards", async ({ se
   await press(second, "Sign in");
   await sees(second, "Nothing has been planned yet");
 
+  // It may be in the middle of loading.
+  expectError(/status of 401/);
   await press(page, "Sign out");
   await page.getByLabel("Token").waitFor();
   await second.reload();

@@ -17,8 +17,11 @@ const HOME: &str = "home-1";
 /// The second hour is the cheapest, but only the third's first half is cheap too.
 const PRICES: [f64; 4] = [90.0, 10.0, 50.0, 80.0];
 
-/// Cargo builds only this package's programs for its tests.
+/// Cargo builds only this package's programs for its tests. VME_PROGRAMS names a folder that has them all already.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(folder) = std::env::var_os("VME_PROGRAMS") {
+        return PathBuf::from(folder).join("der-washer");
+    }
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--package", "der-washer", "--message-format", "json"]);
     // Build scripts watch these, and would run again.
