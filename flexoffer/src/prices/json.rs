@@ -21,10 +21,11 @@ use crate::{
 const COMPLAINTS: [&str; 4] = ["message", "detail", "error", "msg"];
 
 pub(super) fn read(text: &str, options: &ReadOptions) -> Result<Published, ReadError> {
-    // Files that were joined may each have a byte-order mark.
-    let unmarked = memchr::memmem::find(text.as_bytes(), "\u{feff}".as_bytes()).map(|_| text.replace('\u{feff}', ""));
-    let text = unmarked.as_deref().unwrap_or(text);
-    let root = Node::List(Node::parse(text)?);
+    let root = match Node::parse(text) {
+        // Files that were joined may each have a byte-order mark.
+        Err(_) if text.contains('\u{feff}') => return read(&text.replace('\u{feff}', ""), options),
+        documents => Node::List(documents?),
+    };
     let found = LAYOUTS.iter().find_map(|layout| {
         let pairs = layout.starts.iter().flat_map(|start| layout.prices.iter().map(move |price| (*start, *price)));
         let mut pairs = pairs.filter_map(|(start, price)| match price {
