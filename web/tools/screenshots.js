@@ -28,11 +28,11 @@ const [demo, browser] = await Promise.all([new Server().start("demo"), launchBro
 try {
   const page = await browser.newPage({ viewport: DESKTOP, timezoneId: "UTC", deviceScaleFactor: folder ? 1 : 1.5 });
   // By then there are readings and bills, and the cars have come home. The clock slows down once it is looked at.
-  await demo.printed(/^2027-04-07 21:00/);
+  await demo.printed(/^2027-04-07 2[1-3]:/);
   await page.goto(demo.link);
   if (!folder) {
     await visit(page, "overview");
-    await page.screenshot({ path: join(ROOT, "docs/dashboard.png") });
+    await page.screenshot({ path: join(ROOT, "docs/dashboard.png"), fullPage: true });
   } else {
     const [{ owner, id }] = (await demo.call("GET", "/aggregator/flexoffers?order=newest&search=washer")).flexOffer;
     for (const route of [...PAGES, `offers/${owner}/${id}`]) {
