@@ -20,7 +20,7 @@ pub use listeners::listen;
 pub use settings::{Choices, DEFAULT_DATA, DEFAULT_RATE};
 pub use wiring::Server;
 
-use self::settings::Part;
+use self::settings::{Part, Settings};
 use crate::{exit::Failure, files::read_toml};
 
 #[derive(clap::Args)]
@@ -38,29 +38,17 @@ impl Serve {
         let secret = std::env::var("VME_COMPONENT_SECRET").ok().filter(|secret| !secret.is_empty());
         let settings = self.choices.over(file.unwrap_or_default(), secret).map_err(Failure::Input)?;
         let mut stop = std::pin::pin!(stop_signal()?);
-        let mut server = tokio::select! {
+        let server = tokio::select! {
             () = &mut stop => return Ok(()),
             server = Server::start(&settings) => server?,
         };
-        let folder::Addresses { domain, http, https, xmpp, .. } = &server.addresses;
-        if settings.runs(Part::Core) {
-            match server.sign_in_link(vme_service::OPERATOR).await {
-                Ok(link) => println!("Open the dashboard with this link, which works once: {link}"),
-                // A full disk must not keep the server from answering what it can.
-                Err(error) => tracing::warn!("there is no link to the dashboard: {error}"),
-            }
-            println!("vme is serving {http} and {https}, and {domain} by XMPP at {xmpp}");
-            println!("The operator's token is in {}", settings.data.join(folder::OPERATOR_TOKEN).display());
-        } else {
-            println!("vme is serving {http} and {https}, and has joined {domain}");
-            println!("The operator's token is the core's");
-        }
-        if settings.insecure {
-            tracing::warn!("--insecure: every program on this machine can act as the operator");
-        }
+        let serve = async {
+            announce(&server, &settings).await?;
+            Err(server.failure().await)
+        };
         tokio::select! {
             () = stop => {}
-            error = server.failure() => return Err(error.into()),
+            failure = serve => return failure.map_err(Failure::from),
         }
         // A second signal does not wait.
         tokio::select! {
@@ -69,6 +57,30 @@ impl Serve {
         }
         Ok(())
     }
+}
+
+async fn announce(server: &Server, settings: &Settings) -> Result<()> {
+    // Or what a script sends first would race with the start's own jobs, and a replay could differ from run to run.
+    if settings.simulated_time.is_some() {
+        server.finish_due_jobs().await?;
+    }
+    let folder::Addresses { domain, http, https, xmpp, .. } = &server.addresses;
+    if settings.runs(Part::Core) {
+        match server.sign_in_link(vme_service::OPERATOR).await {
+            Ok(link) => println!("Open the dashboard with this link, which works once: {link}"),
+            // A full disk must not keep the server from answering what it can.
+            Err(error) => tracing::warn!("there is no link to the dashboard: {error}"),
+        }
+        println!("vme is serving {http} and {https}, and {domain} by XMPP at {xmpp}");
+        println!("The operator's token is in {}", settings.data.join(folder::OPERATOR_TOKEN).display());
+    } else {
+        println!("vme is serving {http} and {https}, and has joined {domain}");
+        println!("The operator's token is the core's");
+    }
+    if settings.insecure {
+        tracing::warn!("--insecure: every program on this machine can act as the operator");
+    }
+    Ok(())
 }
 
 /// Resolves on Ctrl-C or SIGTERM. They are caught from this call on, not from the first poll.

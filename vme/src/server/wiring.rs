@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow};
 use futures::{StreamExt, future::try_join_all, stream::FuturesUnordered};
-use tokio::{task::JoinHandle, time::timeout};
+use tokio::{sync::Mutex, task::JoinHandle, time::timeout};
 use vme_core_services::{Core, NAMES, Parts};
 use vme_migrations::Database;
 use vme_service::{Context, Gate, Jobs, Role, membership::Bookmark};
@@ -32,7 +32,7 @@ const LONGEST_GLANCE_AWAY: Duration = Duration::from_secs(10);
 /// A running server. All its parts end together with the runtime, so none sees another go and complains.
 pub struct Server {
     pub addresses: Addresses,
-    tasks: FuturesUnordered<JoinHandle<()>>,
+    tasks: Mutex<FuturesUnordered<JoinHandle<()>>>,
     answers: Answers,
     core: Option<Arc<Core>>,
     /// Of the first service.
@@ -115,12 +115,17 @@ impl Server {
             let _claimed = folder;
             std::future::pending::<()>().await;
         });
-        Ok(Self { addresses, tasks, answers, core, context })
+        Ok(Self { addresses, tasks: tasks.into(), answers, core, context })
     }
 
     /// A link that signs an identity in to the dashboard once. Only the process with the core has a dashboard.
     pub async fn sign_in_link(&self, name: &str) -> Result<String> {
         Ok(self.core.as_ref().context("this process has no dashboard")?.sign_in_link(name).await?)
+    }
+
+    /// On a simulated clock, which stays where it is.
+    pub async fn finish_due_jobs(&self) -> Result<()> {
+        Ok(self.context.jobs.advance_to(self.context.now()).await?)
     }
 
     /// Whether somebody has the dashboard in view.
@@ -129,8 +134,8 @@ impl Server {
     }
 
     /// Resolves if any part stops, so that the server never limps on half alive.
-    pub async fn failure(&mut self) -> anyhow::Error {
-        match self.tasks.next().await {
+    pub async fn failure(&self) -> anyhow::Error {
+        match self.tasks.lock().await.next().await {
             Some(Err(panic)) => panic.into(),
             _ => anyhow!("a part of the server has stopped"),
         }
