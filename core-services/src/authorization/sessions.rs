@@ -17,7 +17,7 @@ use qrcode::QrCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use vme_service::{
-    Caller, Deed, ErrorForm, Peer, Problem, Result, Scope, explain_errors, is_loopback,
+    Caller, Deed, ErrorForm, Peer, Problem, Result, Role, Scope, explain_errors, is_loopback,
     session::{self, COOKIE_PREFIX, Pass},
     sha256,
 };
@@ -81,7 +81,10 @@ impl Core {
         let mut account = old.record.clone();
         let Some(result) = change(&mut account) else { return Ok(None) };
         edit.put(Some(&old), account).await?;
-        if let Some(deed) = deed {
+        // Anybody else could fill the audit trail, and so push its older entries out.
+        let is_operator =
+            |name: &str| self.parts.gate.directory.by_name(name).is_some_and(|one| one.role == Role::Operator);
+        if let Some(deed) = deed.filter(|deed| is_operator(&deed.actor)) {
             edit.audit(deed).await?;
         }
         edit.commit().await.map(|()| Some(result))

@@ -129,7 +129,7 @@ async fn a_cookie_outlasts_a_crash_and_holds_in_other_processes_until_it_is_ende
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_oldest_link_makes_room_and_a_service_gets_none() {
+async fn links_fill_neither_an_account_nor_the_audit_trail_and_a_service_gets_none() {
     let server = Server::start("08:00");
     let (home, mut links) = (server.enroll("home", "home", ""), Vec::new());
     for _ in 0..21 {
@@ -137,6 +137,10 @@ async fn the_oldest_link_makes_room_and_a_service_gets_none() {
     }
     assert_eq!(header(&follow(&links[0]).await, "location"), "/#/link-used");
     assert_eq!(header(&follow(&links[1]).await, "location"), "/");
+    assert_eq!(server.operator().get("/authorization/mgmt/audit?actor=home").await["data"], json!([]));
+    server.operator().post("/authorization/links?owner=home", "").await;
+    let invitations = server.operator().get("/authorization/mgmt/audit?action=session.invite").await;
+    assert_eq!(invitations["data"][0]["detail"], json!({"name": "home"}));
     assert_eq!(server.operator().call("POST", "/authorization/links?owner=market", "").await.0, 400);
     assert_eq!(home.call("POST", "/authorization/links?address=javascript:1", "").await.0, 400);
 }
